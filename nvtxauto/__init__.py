@@ -1,0 +1,88 @@
+"""An NVTX range for every Python call, and call trees from the trace.
+
+The names in `__all__` are the public interface. Each is imported at its first use, so that a
+traced program loads no report code.
+"""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from nvtxauto._analysis.diff import diff
+    from nvtxauto._analysis.ranks import merge
+    from nvtxauto._analysis.table import Table
+    from nvtxauto._analysis.trace import Trace, load
+    from nvtxauto._analysis.tree import Node
+    from nvtxauto._errors import Error, OptionError, TraceError
+    from nvtxauto._profile import Profile
+    from nvtxauto._regions import RegionResult, nsys_profile, region
+    from nvtxauto.nvtx import (
+        Domain,
+        annotate,
+        enabled,
+        end_range,
+        get_domain,
+        mark,
+        pop_range,
+        push_range,
+        start_range,
+    )
+    from nvtxauto.nvtx import range as range
+
+# `range` is public too. It is not listed, so that a star import leaves the built-in alone.
+__all__ = [
+    "Domain",
+    "Error",
+    "Node",
+    "OptionError",
+    "Profile",
+    "RegionResult",
+    "Table",
+    "Trace",
+    "TraceError",
+    "annotate",
+    "diff",
+    "enabled",
+    "end_range",
+    "get_domain",
+    "load",
+    "mark",
+    "merge",
+    "nsys_profile",
+    "pop_range",
+    "push_range",
+    "region",
+    "start_range",
+]
+
+_HOMES = {
+    "_analysis.diff": "diff",
+    "_analysis.ranks": "merge",
+    "_analysis.table": "Table",
+    "_analysis.trace": "Trace load",
+    "_analysis.tree": "Node",
+    "_errors": "Error OptionError TraceError",
+    "_notebook": "load_ipython_extension",
+    "_profile": "Profile",
+    "_regions": "RegionResult nsys_profile region",
+    "nvtx": "Domain annotate enabled end_range get_domain mark pop_range push_range range "
+    "start_range",
+}
+_SUBMODULES = ("_lib", "colors", "nsys", "nvtx")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return __import__(f"nvtxauto.{name}", fromlist=["__name__"])
+        for module, names in _HOMES.items():
+            if name in names.split():
+                value = getattr(__import__(f"nvtxauto.{module}", fromlist=[name]), name)
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module 'nvtxauto' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "colors", "nsys", "nvtx", "range"]

@@ -1,0 +1,1 @@
+"""Renderings of traces, trees and tables. Private."""

@@ -1,0 +1,69 @@
+#include "support/clock.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+bool na_clock_is_counter;
+
+static uint64_t first_ticks, first_ns;
+
+/* The kernel drops the counter as its clock source when it drifts or differs between cores. */
+static bool kernel_trusts_counter(void)
+{
+    char source[32] = {0};
+    int file = open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                    O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, source, sizeof source - 1);
+    close(file);
+    return length > 0 && (!strcmp(source, "tsc\n") || !strcmp(source, "arch_sys_counter\n"));
+}
+
+void na_clock_init(void)
+{
+    const char *choice = getenv("NVTXAUTO_CLOCK");
+    na_clock_is_counter = !(choice && !strcmp(choice, "monotonic")) && kernel_trusts_counter();
+    na_clock_pair(&first_ticks, &first_ns);
+}
+
+uint64_t na_clock_monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns)
+{
+    *ticks = *monotonic_ns = na_clock_monotonic_ns();
+    /* The tightest of several tries is the one that no interrupt fell into. */
+    uint64_t tightest = UINT64_MAX;
+    for (int attempt = 0; na_clock_is_counter && attempt < 5; attempt++) {
+        uint64_t before = na_clock_ticks();
+        uint64_t now = na_clock_monotonic_ns();
+        uint64_t gap = na_clock_ticks() - before;
+        if (gap < tightest) {
+            tightest = gap;
+            *ticks = before + gap / 2;
+            *monotonic_ns = now;
+        }
+    }
+}
+
+double na_clock_ticks_per_ns(void)
+{
+    static double rate;
+    if (!na_clock_is_counter)
+        return 1.0;
+    while (rate == 0.0) {
+        uint64_t ticks, now;
+        na_clock_pair(&ticks, &now);
+        if (now - first_ns >= 1000000)
+            rate = (double)(ticks - first_ticks) / (double)(now - first_ns);
+    }
+    return rate;
+}

@@ -1,0 +1,40 @@
+/* clock.h: the cheapest dependable time stamp.
+ *
+ * A tick comes from the CPU's counter (TSC, or CNTVCT on Arm) where the kernel itself trusts
+ * it, and is a CLOCK_MONOTONIC nanosecond elsewhere or with NVTXAUTO_CLOCK=monotonic.
+ * Each shared object has its own copy of this state and calls na_clock_init once. */
+#ifndef NA_CLOCK_H
+#define NA_CLOCK_H
+
+#include "support/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+extern NA_LOCAL bool na_clock_is_counter;
+
+void na_clock_init(void);
+uint64_t na_clock_monotonic_ns(void);
+
+/* Reads both clocks at as nearly one moment as it can. */
+void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);
+
+/* Spins for up to a millisecond the first time, to measure the counter. Not thread-safe then. */
+double na_clock_ticks_per_ns(void);
+
+NA_INLINE uint64_t na_clock_ticks(void)
+{
+#if defined(__x86_64__)
+    if (NA_LIKELY(na_clock_is_counter))
+        return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+    if (NA_LIKELY(na_clock_is_counter)) {
+        uint64_t ticks;
+        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+        return ticks;
+    }
+#endif
+    return na_clock_monotonic_ns();
+}
+
+#endif

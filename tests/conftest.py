@@ -1,0 +1,57 @@
+"""Fixtures for what tests need from outside. Where CI is set, a skip is a failure."""
+
+import lzma
+import os
+
+import pytest
+from support import SHARED, find_nsys
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only_if(condition): the test applies to some Pythons only")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Deselect tests of what this Python does not have. Unlike a skip, nothing is missing."""
+    other = [item for item in items if not all(m.args[0] for m in item.iter_markers("only_if"))]
+    config.hook.pytest_deselected(items=other)
+    items[:] = [item for item in items if item not in other]
+
+
+@pytest.fixture(scope="session")
+def nsys():
+    """The path of a real nsys 2026.1."""
+    return find_nsys("2026.1")
+
+
+@pytest.fixture(scope="session")
+def shared_trace(tmp_path_factory):
+    """A function from the name of a real GPU trace to its unpacked SQLite file."""
+    if not (SHARED / "traces").is_dir():
+        pytest.skip(f"the real GPU traces are not in {SHARED / 'traces'}")
+    folder = tmp_path_factory.mktemp("shared")
+
+    def unpack(name):
+        path = folder / f"{name}.sqlite"
+        if not path.exists():
+            path.write_bytes(lzma.decompress((SHARED / f"traces/{name}.sqlite.xz").read_bytes()))
+        return path
+
+    return unpack

@@ -1,0 +1,59 @@
+"""Helpers that tests of every area share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = Path(os.environ.get("NVTXAUTO_TEST_SHARED", ROOT.parent / "shared"))
+TOOLS = Path(os.environ.get("NVTXAUTO_TEST_TOOLS", Path.home() / ".cache/nvtxauto-ci"))
+NSYS_NO_SAMPLING = ["--sample=none", "--cpuctxsw=none"]
+
+
+def find_nsys(version):
+    """Return the nsys that .ci/run installs for `version`, or skip."""
+    for path in TOOLS.glob(f"nsys-{version}/nsight-compute-*/host/target-linux-*/nsys"):
+        return path
+    pytest.skip(f"nsys {version} is not installed under {TOOLS}; .ci/run installs it")
+
+
+def write(path, source):
+    """Write dedented `source` to `path`, and return the path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    return path
+
+
+def run(*command, cwd, status=0, env=None, timeout=300, **options):
+    """Run a command with `env` added, assert its exit status (None: any), return the result."""
+    result = subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        **options,
+    )
+    assert status in (None, result.returncode), (result.returncode, result.stdout, result.stderr)
+    return result
+
+
+def python(*arguments, **options):
+    return run(sys.executable, *arguments, **options)
+
+
+def cli(*arguments, **options):
+    return python("-m", "nvtxauto", *arguments, **options)
+
+
+def under_nsys(nsys, *command, cwd, name="report", nsys_arguments=(), **options):
+    """Run a command under `nsys profile`. Return the SQLite export and the process's result."""
+    profile = [nsys, "profile", "-t", "nvtx", *NSYS_NO_SAMPLING, "--export=sqlite", "-o", name]
+    result = run(*profile, *nsys_arguments, *command, cwd=cwd, **options)
+    return Path(cwd) / f"{name}.sqlite", result
