@@ -1,0 +1,51 @@
+#include "trace/model/trace.h"
+
+#include <stdlib.h>
+
+_Static_assert(sizeof(na_range) == 32, "docs/reports.md states the bytes per range");
+
+void na_trace_free(na_trace *trace)
+{
+    if (!trace)
+        return;
+    na_strings_free(&trace->strings);
+    free(trace->labels);
+    free(trace->processes);
+    free(trace->threads);
+    free(trace->ranges);
+    free(trace->marks);
+    free(trace->tasks);
+    free(trace->calls);
+    free(trace->gpu_ops);
+    free(trace->facts);
+    free(trace->payloads);
+    free(trace->open_rows);
+    free(trace);
+}
+
+uint32_t na_trace_thread_of(const na_trace *trace, uint32_t range)
+{
+    size_t low = 0, high = trace->thread_count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        if (trace->threads[middle].ranges.first <= range)
+            low = middle;
+        else
+            high = middle;
+    }
+    return (uint32_t)low;
+}
+
+const na_payload *na_trace_payload(const na_trace *trace, uint32_t row)
+{
+    size_t low = 0, high = trace->payload_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (trace->payloads[middle].row < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool found = low < trace->payload_count && trace->payloads[low].row == row;
+    return found ? &trace->payloads[low] : NULL;
+}

@@ -1,0 +1,188 @@
+/* trace.h: a trace in memory: nested ranges, marks, threads, CUDA calls and GPU work.
+ *
+ * Ownership: src/trace/read builds a trace, and na_trace_free releases all of it. Python holds
+ * it in a capsule named NA_TRACE_CAPSULE, and everyone else borrows it.
+ * Threads: a finished trace never changes, so any number of threads may read it without the GIL.
+ *
+ * Times are nanoseconds on the file's clock. They may be negative, lie within NA_TIME_LIMIT of
+ * zero, and no end precedes its start. Items refer to each other by index, NA_NONE for none. */
+#ifndef NA_TRACE_H
+#define NA_TRACE_H
+
+#include "trace/model/strings.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define NA_TRACE_CAPSULE "nvtxauto.trace"
+#define NA_NONE UINT32_MAX
+#define NA_TIME_LIMIT ((INT64_C(1) << 62) - 1)
+#define NA_DEPTH_LIMIT ((1U << 24) - 1)
+
+/* What many ranges or marks have in common. Labels are distinct, but two may share a `tag`. */
+typedef struct {
+    na_string name;     /* the message */
+    na_string domain;   /* empty for the default domain and for one that was never named */
+    na_string category; /* its name, else its number in decimal; empty for none */
+    uint32_t tag;       /* below tag_count; equal for labels with the same domain and name */
+    uint32_t color;     /* ARGB, 0 for none */
+    bool automatic;     /* in a domain of automatic ranges (docs/facts.md) */
+} na_label;
+
+enum {
+    NA_RANGE_START_END = 1,    /* otherwise push/pop */
+    NA_RANGE_CUT = 2,          /* did not finish: ended by a `cut` fact or by the capture's end */
+    NA_RANGE_RESUMED = 4,      /* an automatic range that resumes a generator, and is not a call */
+    NA_RANGE_OTHER_THREAD = 8, /* a start/end range that another thread ended */
+};
+
+typedef struct {
+    int64_t start, end;
+    uint32_t parent; /* the shortest push/pop range of the thread that contains this one. Always
+                        a lower index. NA_NONE for a root and for every start/end range. */
+    uint32_t label;
+    uint32_t row;        /* its row id in NVTX_EVENTS */
+    uint32_t depth : 24; /* 0 without a parent */
+    uint32_t flags : 8;
+} na_range;
+
+typedef struct {
+    int64_t time;
+    uint32_t label, thread, row;
+} na_mark;
+
+/* A mark in the reserved domain. Such marks are not among the trace's marks. */
+typedef struct {
+    int64_t time;
+    uint32_t thread;
+    na_string text; /* still encoded */
+} na_fact;
+
+/* A `task` fact: from `time` on, the thread runs this asyncio task, or none if `name` is empty. */
+typedef struct {
+    int64_t time;
+    uint32_t thread;
+    na_string name;
+} na_task;
+
+/* The numeric payload of a range or mark. */
+typedef struct {
+    uint32_t row;
+    bool is_real;
+    union {
+        int64_t integer;
+        double real;
+    };
+} na_payload;
+
+/* A call of the CUDA runtime or driver API. */
+typedef struct {
+    int64_t start, end;
+    na_string name; /* as stored, with any suffix such as _v7000 */
+    uint32_t thread;
+    uint32_t range; /* the shortest push/pop range of the thread that contains the whole call */
+    uint32_t correlation;
+    bool repeat; /* the file stores this call twice: count only the other, which owns the work */
+} na_call;
+
+typedef enum {
+    NA_GPU_KERNEL,
+    NA_GPU_MEMCPY,
+    NA_GPU_MEMSET,
+    NA_GPU_GRAPH, /* a graph that was traced as a whole */
+} na_gpu_kind;
+
+typedef struct {
+    int64_t start, end;
+    int64_t bytes;  /* of a memcpy or memset */
+    uint32_t call;  /* the call that launched it, or NA_NONE. One call may launch many. */
+    na_string name; /* demangled, or `[CUDA memcpy Host-to-Device]`, `[CUDA memset]`, ... */
+    na_string short_name, mangled_name; /* equal to `name` where the file has no other */
+    uint32_t process;
+    uint32_t device, stream; /* the file's numbers, 0 if it has none */
+    uint32_t correlation;
+    uint8_t kind;      /* a na_gpu_kind */
+    uint8_t copy_kind; /* CUPTI's: 1 host to device, 2 device to host, 8 device to device, ... */
+} na_gpu_op;
+
+/* The items from index `first` up to, but not including, `first + count`. */
+typedef struct {
+    uint32_t first, count;
+} na_slice;
+
+typedef struct {
+    uint64_t global_id; /* nsys's globalTid */
+    uint32_t tid, process;
+    na_string name;
+    /* Push/pop ranges in nesting order: by start, then the longer first, then by row. */
+    na_slice ranges;
+    na_slice start_end;           /* also in `ranges`, right after those, and in the same order */
+    na_slice marks, tasks, calls; /* each by time */
+    /* True if a range's parent is always the latest earlier range of one less depth. Ranges that
+     * overlap without containment, or nesting by domain, break that: follow `parent` then. */
+    bool preorder;
+} na_thread;
+
+typedef struct {
+    uint64_t global_id; /* nsys's globalPid */
+    uint32_t pid;
+    na_string name; /* from the PROCESSES table; `process` facts are parsed in Python */
+    na_slice threads;
+} na_process;
+
+typedef struct {
+    na_strings strings;
+    na_label *labels;
+    na_process *processes; /* by global_id */
+    na_thread *threads;    /* by global_id, and so grouped by process; some have no ranges */
+    na_range *ranges;      /* grouped by thread, like marks, tasks and calls */
+    na_mark *marks;
+    na_task *tasks;
+    na_call *calls;
+    na_gpu_op *gpu_ops;   /* by start */
+    na_fact *facts;       /* by time; all but the tasks */
+    na_payload *payloads; /* by row; read only on request */
+    size_t label_count, process_count, thread_count, range_count, mark_count, task_count,
+        call_count, gpu_op_count, fact_count, payload_count, tag_count;
+
+    int64_t start, end; /* span of all ranges, marks, calls and GPU work; 0 and 0 for none */
+    bool per_domain;    /* each domain was nested apart */
+
+    /* Ranges that the file left without an end stop at the last NVTX event, and are cut. nsys's
+     * nested report stops them earlier, at the last push/pop event. */
+    int64_t open_end, open_end_push_pop;
+    uint32_t *open_rows; /* sorted */
+    size_t open_count;
+} na_trace;
+
+/* Frees the trace and all that it holds. NULL is allowed. */
+void na_trace_free(na_trace *trace);
+
+/* The index of the thread that owns range number `range`. A binary search. */
+uint32_t na_trace_thread_of(const na_trace *trace, uint32_t range);
+
+/* The payload of the range or mark with this row, or NULL. A binary search. */
+const na_payload *na_trace_payload(const na_trace *trace, uint32_t row);
+
+/* Valid UTF-8 that ends in a NUL and has none inside. It may hold control characters. */
+static inline const char *na_trace_text(const na_trace *trace, na_string string)
+{
+    return na_strings_text(&trace->strings, string);
+}
+
+static inline size_t na_trace_length(const na_trace *trace, na_string string)
+{
+    return na_strings_length(&trace->strings, string);
+}
+
+/* Adds without overflow: a damaged file can hold any times. */
+static inline int64_t na_add_saturated(int64_t sum, int64_t term)
+{
+    int64_t result;
+    if (__builtin_add_overflow(sum, term, &result))
+        return term > 0 ? INT64_MAX : INT64_MIN;
+    return result;
+}
+
+#endif
