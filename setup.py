@@ -1,58 +1,173 @@
-"""Describes the C extensions. The package's metadata is in setup.cfg."""
+"""Describes and builds the C extensions. The package's metadata is in setup.cfg."""
 
 import os
+import shlex
+import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# Each extension is every C file in its folders under src/, and in src/support/.
+EXTENSIONS = {
+    "_hook": "hook hook/manual",
+    "_recorder": "recorder",
+    "_convert": "trace/convert/binding trace/convert",
+    "_trace": "trace/reports/binding trace/reports trace/read trace/model",
+    "_calltree": "trace/calltree/binding trace/calltree trace/model",
+    "_timeline": "trace/timeline/binding trace/timeline trace/model",
+}
+USE_SQLITE = ("nvtxauto._convert", "nvtxauto._trace")
+FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+# Used where the compiler has them. Each traced call reads a thread-local variable and calls into
+# other shared objects: these save a call to __tls_get_addr and a jump through the PLT.
+FASTER_CALLS = ["-mtls-dialect=gnu2", "-fno-plt"]
+
+NO_COMPILER = """\
+building nvtxauto needs a C compiler and Python's headers. Install them:
+  Debian, Ubuntu:  apt-get install gcc libc6-dev python3-dev
+  Fedora, RHEL:    dnf install gcc python3-devel
+  conda:           conda install -c conda-forge c-compiler"""
+NO_SQLITE = """\
+building nvtxauto needs SQLite's header and library. Install them:
+  Debian, Ubuntu:  apt-get install libsqlite3-dev
+  Fedora, RHEL:    dnf install sqlite-devel
+  conda:           conda install -c conda-forge libsqlite
+For a copy elsewhere, set CPPFLAGS=-IPREFIX/include and LDFLAGS=-LPREFIX/lib."""
 
 
-def nvtx_headers() -> str:
-    """Return the folder that holds nvtx3/."""
-    if "NVTX_INCLUDE_DIR" in os.environ:
-        folders = [os.environ["NVTX_INCLUDE_DIR"]]
+def nvtx_headers() -> Path:
+    """Return the folder that holds nvtx3/: the one asked for, NVIDIA's package, or CUDA's."""
+    if os.environ.get("NVTX_INCLUDE_DIR"):
+        folders = [Path(os.environ["NVTX_INCLUDE_DIR"])]
     else:
-        folders = [found for root in sys.path for found in glob(f"{root}/nvidia/*/include")]
-        folders.append(os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/include")
+        folders = [found for root in sys.path for found in Path(root).glob("nvidia/*/include")]
+        folders.append(Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda", "include"))
     for folder in folders:
-        if os.path.exists(f"{folder}/nvtx3/nvToolsExtPayload.h"):
+        # PyTorch's dependencies and CUDA 12 bring older headers, which have no batches.
+        header = folder / "nvtx3/nvToolsExtPayload.h"
+        if header.is_file() and b"nvtxEventBatchSubmit" in header.read_bytes():
             return folder
     sys.exit(
-        f"error: no nvtx3/nvToolsExtPayload.h in {', '.join(folders)}. Run "
-        "`pip install nvidia-nvtx`, or set NVTX_INCLUDE_DIR to the headers of NVTX 3.3 or later."
+        f"error: no headers of NVTX 3.3 or later in {', '.join(map(str, folders))}. Run "
+        "`pip install nvidia-nvtx`, or set NVTX_INCLUDE_DIR to the folder that holds nvtx3/."
     )
 
 
-def extension(name: str, folders: str, libraries: str = "") -> Extension:
-    """Describe a shared object made of every C file in `folders`, which are under src/."""
-    flags = ["-std=c11", "-O2", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
-    return Extension(
-        f"nvtxauto.{name}",
-        sources=sorted(
-            path for folder in [*folders.split(), "support"] for path in glob(f"src/{folder}/*.c")
-        ),
-        depends=glob("src/**/*.h", recursive=True),
-        include_dirs=["src"],
-        define_macros=[("_GNU_SOURCE", "1")],
-        libraries=["dl", "m", *libraries.split()],
-        extra_compile_args=[*flags, "-isystem", nvtx_headers()],
-        extra_link_args=["-pthread"],
-    )
+class BuildExtensions(build_ext):
+    """Compiles each C file once, on all cores, however many extensions it is linked into."""
+
+    def build_extensions(self) -> None:
+        if not sys.platform.startswith("linux"):
+            sys.exit("error: nvtxauto runs on Linux only.")
+        self.mkpath(self.build_temp)
+        self.flags = self.choose_flags()
+        sources = sorted({path for extension in self.extensions for path in extension.sources})
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            objects = dict(zip(sources, pool.map(self.compile, sources), strict=True))
+        for extension in self.extensions:
+            self.link(extension, [objects[source] for source in extension.sources])
+
+    def choose_flags(self) -> list[str]:
+        """Return the flags for every file, or exit with the package that is missing."""
+        # -I, because conda passes its own folder, which may hold an older NVTX, with -isystem.
+        flags = [*FLAGS, "-Isrc", f"-I{nvtx_headers()}"]
+        if "-O" not in os.environ.get("CFLAGS", ""):
+            flags.append("-O2")
+        if Path(sys.base_prefix, "conda-meta").is_dir():
+            # Use the SQLite that this Python's sqlite3 module loads, active environment or not.
+            flags += ["-isystem", f"{sys.base_prefix}/include"]
+        self.require("#include <Python.h>\nint main(void) { return 0; }", flags, NO_COMPILER)
+        program = "#include <sqlite3.h>\nint main(void) { return !sqlite3_libversion(); }"
+        self.require(program, [*flags, "-lsqlite3"], NO_SQLITE)
+        program = "int main(void) { return 0; }"
+        return flags + [flag for flag in FASTER_CALLS if not self.probe(program, ["-Werror", flag])]
+
+    def require(self, program: str, flags: list[str], remedy: str) -> None:
+        complaint = self.probe(program, flags)
+        if complaint:
+            sys.exit(f"{complaint}\nerror: {remedy}")
+
+    def probe(self, program: str, flags: list[str]) -> str:
+        """Build a small program as an extension would be. Return why that failed, or nothing."""
+        source = Path(self.build_temp, "probe.c")
+        source.write_text(program + "\n")
+        command = [*self.compiler.linker_so, "-fPIC", source, "-o", source.with_suffix(".so")]
+        command += [f"-I{folder}" for folder in self.include_dirs]
+        command += [f"-L{folder}" for folder in self.library_dirs]
+        try:
+            result = subprocess.run([*command, *flags], capture_output=True, errors="replace")
+        except OSError as error:
+            return str(error)
+        return "" if result.returncode == 0 else f"{command[0]} failed:\n{result.stderr}"
+
+    def compile(self, source: str) -> str:
+        """Return the object file of `source`. It is kept while its inputs and command stand."""
+        [target] = self.compiler.object_filenames([source], output_dir=self.build_temp)
+        # The compiler lists the files that it read: "target: source header header ...".
+        listing = Path(target + ".d")
+        inputs = listing.read_text().partition(":")[2] if listing.exists() else source
+        flags = [*self.flags, "-MMD", "-MF", str(listing)]
+        self.make(
+            target,
+            shlex.split(inputs.replace("\\\n", " ")),
+            [self.compiler.compiler_so, self.include_dirs, flags],
+            lambda: self.compiler.compile([source], self.build_temp, extra_postargs=flags),
+        )
+        return target
+
+    def make(
+        self, target: str, inputs: list[str], command: object, build: Callable[[], object]
+    ) -> None:
+        """Call `build` unless `target` was made by this command since its inputs last changed."""
+        record = Path(self.build_temp, "commands", target.replace("/", "-"))
+        with suppress(FileNotFoundError):
+            current = record.stat().st_mtime >= max(map(os.path.getmtime, inputs))
+            current = current and record.read_text() == repr(command) and os.path.exists(target)
+            if current and not self.force:
+                return
+        for stale in record, Path(target):
+            stale.parent.mkdir(parents=True, exist_ok=True)
+            stale.unlink(missing_ok=True)
+        # Written first, so that a file saved during the build is newer than the record.
+        pending = record.with_suffix(".pending")
+        pending.write_text(repr(command))
+        build()
+        pending.rename(record)
+
+    def link(self, extension: Extension, objects: list[str]) -> None:
+        built = self.get_ext_fullpath(extension.name)
+        libraries = ["dl", "m", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
+        self.make(
+            built,
+            objects,
+            [self.compiler.linker_so, objects, libraries],
+            lambda: self.compiler.link_shared_object(
+                objects, built, libraries=libraries, extra_postargs=["-pthread"]
+            ),
+        )
+        # In a checkout, `python -m nvtxauto` imports the sources rather than the installed
+        # package, so they need the extensions too.
+        self.copy_file(built, "nvtxauto")
 
 
-EXTENSIONS = {
-    "_hook": ("hook hook/manual",),
-    "_recorder": ("recorder",),
-    "_convert": ("trace/convert trace/convert/binding", "sqlite3"),
-    "_trace": ("trace/reports/binding trace/reports trace/read trace/model", "sqlite3"),
-    "_calltree": ("trace/calltree/binding trace/calltree trace/model",),
-    "_timeline": ("trace/timeline/binding trace/timeline trace/model",),
-}
+def describe(name: str, folders: str) -> Extension:
+    sources = [
+        path for folder in [*folders.split(), "support"] for path in glob(f"src/{folder}/*.c")
+    ]
+    return Extension(f"nvtxauto.{name}", sorted(sources))
+
+
 setup(
     ext_modules=[
-        extension(name, *parts)
-        for name, parts in EXTENSIONS.items()
-        if glob(f"src/{parts[0].split()[0]}/*.c")
+        describe(name, folders)
+        for name, folders in EXTENSIONS.items()
+        if glob(f"src/{folders.split()[0]}/*.c")
     ],
-    options={"build_ext": {"parallel": 2}},
+    cmdclass={"build_ext": BuildExtensions},
 )
