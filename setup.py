@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -61,6 +62,11 @@ def nvtx_headers() -> Path:
 
 class BuildExtensions(build_ext):
     """Compiles each C file once, on all cores, however many extensions it is linked into."""
+
+    def finalize_options(self) -> None:
+        # An editable install would compile in a temporary folder, and the next build start anew.
+        self.build_temp = self.build_temp or f"build/{sysconfig.get_config_var('SOABI')}"
+        super().finalize_options()
 
     def build_extensions(self) -> None:
         if not sys.platform.startswith("linux"):

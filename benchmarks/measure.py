@@ -110,7 +110,7 @@ def _nvtx_header_folders() -> list[str]:
 
 
 def find_nsys(version: str = "2026.1") -> str | None:
-    """Return the nsys that `.ci/install` keeps for `version`, else the one on PATH, else None."""
+    """Return the nsys that `make tools` installs for `version`, else the one on PATH, else None."""
     for path in TOOLS.glob(f"nsys-{version}/nsight-compute-*/host/target-linux-*/nsys"):
         return str(path)
     return shutil.which("nsys")

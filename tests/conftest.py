@@ -1,4 +1,4 @@
-"""Fixtures for what tests need from outside. Where CI is set, a skip is a failure."""
+"""Fixtures for what tests need from outside. With NVTXAUTO_TEST_NO_SKIPS, a skip fails."""
 
 import lzma
 import os
@@ -18,7 +18,8 @@ def pytest_make_collect_report():
 
 
 def _forbid_skip(report):
-    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+    forbidden = os.environ.get("NVTXAUTO_TEST_NO_SKIPS")
+    if report.skipped and forbidden and not hasattr(report, "wasxfail"):
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
     return report
@@ -26,6 +27,7 @@ def _forbid_skip(report):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_if(condition): the test applies to some Pythons only")
+    config.addinivalue_line("markers", "unsanitized: it caps or measures memory, so not under ASan")
 
 
 def pytest_collection_modifyitems(config, items):

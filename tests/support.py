@@ -15,10 +15,10 @@ NSYS_NO_SAMPLING = ["--sample=none", "--cpuctxsw=none"]
 
 
 def find_nsys(version):
-    """Return the nsys that .ci/run installs for `version`, or skip."""
+    """Return the nsys that `make tools` installs for `version`, or skip."""
     for path in TOOLS.glob(f"nsys-{version}/nsight-compute-*/host/target-linux-*/nsys"):
         return path
-    pytest.skip(f"nsys {version} is not installed under {TOOLS}; .ci/run installs it")
+    pytest.skip(f"nsys {version} is not installed under {TOOLS}; `make tools` installs it")
 
 
 def write(path, source):

@@ -1,0 +1,58 @@
+# `make demo` and `make test` do their own set-up. docs/development.md describes every target.
+
+PYTHON ?= python3
+ifeq ($(PYTHON),python3)
+VENV ?= .venv
+else
+VENV ?= .venv-$(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2] + sys.abiflags)')
+endif
+TESTS ?=
+REQUIREMENTS ?= test
+BENCHMARKS ?=
+VERSIONS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test build lint benchmark tools dist clean
+
+demo: build
+	$(BIN)/nvtxauto -o build/demo.sqlite --force examples/train.py
+
+test: build $(VENV)/.has-$(REQUIREMENTS)
+	$(BIN)/python -m pytest $(TESTS)
+
+build: $(VENV)/.installed
+	$(BIN)/python setup.py --quiet build_ext --inplace
+
+lint: build $(VENV)/.has-test $(VENV)/.has-lint
+	tools/install linters
+	PYTHON=$(BIN)/python tools/lint
+
+benchmark: build $(VENV)/.has-test
+	$(BIN)/python -m benchmarks $(BENCHMARKS)
+
+tools:
+	tools/install test-tools
+
+dist: $(VENV)/.has-dist
+	PYTHON=$(BIN)/python tools/dist $(VERSIONS)
+
+clean:
+	rm -rf build dist nvtxauto/*.so nvtxauto.egg-info $(VENV)
+
+$(BIN)/pip:
+	PYTHON=$(PYTHON) tools/install compiler
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: requirements/%.txt | $(BIN)/pip
+	$(INSTALL) -r $<
+	@touch $@
+
+$(VENV)/.has-test: requirements/test-hook.txt
+
+# Without isolation, this and `make build` share object files. The compat mode is a plain entry in
+# sys.path, where the default is an import hook that would run in every traced program.
+$(VENV)/.installed: setup.cfg $(VENV)/.has-build
+	$(INSTALL) --no-build-isolation --config-settings editable_mode=compat --editable .
+	@touch $@
