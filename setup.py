@@ -17,6 +17,7 @@ from setuptools.command.build_ext import build_ext
 # Each extension is every C file in its folders under src/, and in src/support/.
 EXTENSIONS = {
     "_hook": "hook hook/manual",
+    "_farewell": ("farewell", "rt"),
     "_recorder": "recorder",
     "_convert": "trace/convert/binding trace/convert",
     "_trace": "trace/reports/binding trace/reports trace/read trace/model",

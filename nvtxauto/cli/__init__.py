@@ -2,19 +2,67 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
-from nvtxauto._errors import Error
+from nvtxauto import __version__
+from nvtxauto._errors import Error, OptionError
 
 COMMANDS = ("run", "exec", "tree", "stats", "export", "diff", "recover", "doctor")
 
 
 def main() -> int:
     """Run the subcommand that `sys.argv` names, and return the exit status."""
-    arguments = sys.argv[1:]
-    command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
     try:
-        return int(__import__(f"nvtxauto.cli.{command}", fromlist=["main"]).main(arguments))
+        command, arguments = _split(sys.argv[1:])
+        outcome = __import__(f"nvtxauto.cli.{command}", fromlist=["main"]).main(arguments)
+        if isinstance(outcome, int):
+            if sys.stdout is not None:
+                sys.stdout.flush()
+            return outcome
     except Error as error:
         print(f"nvtxauto: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python's own last flush must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    # `run` hands back the program, so that the handlers above never see the program's errors.
+    outcome()
+    sys.exit(0)  # Here, since a call in the console script's own frame would be traced.
+
+
+def _split(arguments: list[str]) -> tuple[str, list[str]]:
+    first = arguments[0] if arguments else ""
+    if first in COMMANDS:
+        return first, arguments[1:]
+    if first in ("-V", "--version"):
+        print(f"nvtxauto {__version__}")
+        sys.exit(0)
+    if first in ("", "-h", "--help", "help"):
+        from nvtxauto._launch.usage import OVERVIEW
+
+        if first == "help" and arguments[1:]:
+            return _split([arguments[1], "--help"])
+        print(OVERVIEW, file=sys.stdout if first else sys.stderr)
+        sys.exit(0 if first else 2)
+    if first.startswith("-") or "." in first or "/" in first:
+        return "run", arguments
+    raise OptionError(_unknown_command(first))
+
+
+def _unknown_command(word: str) -> str:
+    from difflib import get_close_matches
+
+    if os.path.exists(word):
+        remedy = f"to run the program of that name, write {'./' + word!r}"
+    elif near := get_close_matches(word, COMMANDS, n=1):
+        remedy = f"did you mean {near[0]!r}?"
+    else:
+        remedy = (
+            f"the commands are {', '.join(COMMANDS)}. "
+            "To trace an installed command, use `nvtxauto exec -- COMMAND`"
+        )
+    return f"unknown command {word!r}: {remedy}"

@@ -1,0 +1,1 @@
+"""Starts a traced program, follows its children, and ends the run."""

@@ -1,0 +1,180 @@
+"""This process's part in a run: it starts tracing, follows forks, and stops at exit."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+from nvtxauto import _tool, _tracer
+from nvtxauto._launch import notes, output, roles
+from nvtxauto._launch.finisher import Finisher
+from nvtxauto._launch.settings import VARIABLE, Settings, has_regions
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from nvtxauto._regions import Run
+
+_LONGEST_COMMAND = 500
+
+_member: _Member | None = None
+
+
+def begin(settings: Settings, command: list[str]) -> None:
+    """Start a run, with this process as its first."""
+    settings.publish()
+    try:
+        _join(settings, roles.MAIN, command)
+    except BaseException:
+        if settings.output:
+            output.release(settings.output)
+        raise
+
+
+def join_parent() -> None:
+    """Join the run that the environment describes. A child's `sitecustomize` calls this."""
+    settings = Settings.decode(os.environ[VARIABLE])
+    first = os.getpid() == settings.first
+    role = roles.of_interpreter()
+    if role == roles.TRACKER or _tool.disabled() or not (first or settings.options.children):
+        return
+    if settings.spool and not os.path.isdir(settings.spool):
+        return  # The run is over.
+    host = os.uname().nodename
+    if host == settings.host:
+        _join(settings, role, sys.orig_argv)
+    elif settings.spool:
+        note = (
+            f"processes on other hosts have other clocks, and were not traced: {host} is one. "
+            "Start nvtxauto on each host, with %h in -o"
+        )
+        notes.leave(settings.spool, [note], traced=False)
+
+
+def leave() -> None:
+    """Leave the run that this process was started in, because it starts one of its own."""
+    global _member
+    if _member:
+        _member.stop()
+        _member = None
+    os.environ.pop(VARIABLE, None)
+
+
+def _join(settings: Settings, role: str, command: list[str]) -> None:
+    global _member
+    member = _Member(settings, role, command)
+    # A fork server only waits, and outlives the run. Its children do the work.
+    if role != roles.FORK_SERVER:
+        member.start(settings.spool)
+    _member = member
+    os.register_at_fork(after_in_child=member.follow_fork)
+    # Registered before the program's handlers, this runs after them, and after its threads.
+    atexit.register(member.exit)
+    if member.under_nsys:
+        from nvtxauto._launch import last_flush
+
+        last_flush.install(member.stop)
+        atexit.register(last_flush.at_exit)
+
+
+class _Member:
+    def __init__(self, settings: Settings, role: str, command: list[str]) -> None:
+        self._settings = settings
+        self._role = role
+        self._tracer: _tracer.Tracer | None = None
+        self._regions: Run | None = None
+        converts = settings.spool and settings.converts and os.getpid() == settings.first
+        self._finisher = Finisher(settings) if converts else None
+        self.under_nsys = settings.spool is None and _tool.under_nsys()
+        self._fork_spool = os.environ.get("NVTXAUTO_FORK_SPOOL") if self.under_nsys else None
+        _tracer.describe_process(command=" ".join(command)[:_LONGEST_COMMAND])
+
+    def start(self, spool: str | None) -> None:
+        options, rank = self._settings.options, roles.rank()
+        named_by_user = rank is None and self._role == roles.MAIN
+        if options.ranks and rank not in options.ranks and not named_by_user:
+            return
+        self._describe()
+        if has_regions(options):
+            from nvtxauto._regions import begin_run
+
+            self._regions = begin_run(options, self._regions_directory(rank))
+            return
+        if self._fork_spool and options.children and spool is None:
+            _tracer.record_forks(self._fork_spool)
+        self._tracer = _tracer.Tracer(options, spool)
+        self._tracer.start()
+
+    def stop(self) -> None:
+        tracer, self._tracer = self._tracer, None
+        if tracer:
+            tracer.close()
+
+    def follow_fork(self) -> None:
+        if self is not _member:
+            return
+        try:
+            served = self._role == roles.FORK_SERVER
+            self._role = roles.of_fork()
+            if not self._settings.options.children:
+                self._regions = None
+                self.stop()
+            elif served:
+                self.start(self._settings.spool or self._fork_spool)
+            elif self._tracer or self._regions:
+                self._describe()
+        except Exception as error:
+            notes.say(f"process {os.getpid()} is not traced: {error}")
+
+    def exit(self) -> None:
+        if self is not _member:
+            return
+        settings = self._settings
+        first = os.getpid() == settings.first
+        try:
+            traced = bool(self._tracer or self._regions)
+            said = self._last_notes()
+            if settings.spool is None:
+                notes.say_all(said if first else [], settings.options.quiet)
+                return
+            if traced:
+                notes.leave(settings.spool, said, traced)
+            if first and self._finisher:
+                self._finisher.run()
+        except Exception as error:
+            notes.say(f"cannot end the run in process {os.getpid()}: {error}")
+        finally:
+            _keep_interrupt()
+
+    def _describe(self) -> None:
+        rank = roles.rank()
+        _tracer.describe_process(role=self._role, **({} if rank is None else {"rank": str(rank)}))
+
+    def _regions_directory(self, rank: int | None) -> str:
+        directory = self._settings.output or ""
+        if os.getpid() == self._settings.first:
+            return directory
+        return os.path.join(directory, f"pid{os.getpid()}" if rank is None else f"rank{rank}")
+
+    def _last_notes(self) -> list[str]:
+        if self._regions:
+            return self._regions.finish()
+        tracer = self._tracer
+        if tracer is None:
+            return []
+        self._role = roles.at_exit(self._role)
+        self._describe()
+        tracer.stop()
+        try:
+            return tracer.notes()
+        finally:
+            self.stop()
+
+
+def _keep_interrupt() -> None:
+    """Python forgets that it is to die of SIGINT when a later import evaluates a string."""
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        try:
+            exec("raise KeyboardInterrupt")
+        except KeyboardInterrupt:
+            pass
