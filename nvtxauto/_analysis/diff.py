@@ -1,0 +1,185 @@
+"""Compares two runs by call path."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from nvtxauto._analysis import paths as p
+from nvtxauto._analysis.frames import Frame
+from nvtxauto._analysis.trace import Trace, load
+from nvtxauto._analysis.tree import check_focus, make_shape, narrowed, whole_tree
+from nvtxauto._errors import OptionError, TraceError
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions, RenderResult
+
+
+class Values(NamedTuple):
+    """What one run measured on one call path."""
+
+    calls: int
+    total_ns: int
+    self_ns: int
+    gpu_ns: int
+    gpu_self_ns: int
+
+
+_COLUMNS = (p.CALLS, p.TOTAL, p.SELF, p.GPU, p.GPU_SELF)
+
+
+class Change:
+    """One call path in both runs. `before` is None if it is new, `after` if it vanished."""
+
+    __slots__ = ("_paths", "_row", "after", "before")
+
+    def __init__(
+        self, paths: p.Paths, row: int, before: Values | None, after: Values | None
+    ) -> None:
+        self._paths = paths
+        self._row = row
+        self.before = before
+        self.after = after
+
+    @property
+    def name(self) -> str:
+        return self._paths.frame(self._row).name
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names from the outermost range down, with the line numbers of the later run."""
+        return tuple(frame.name for frame in self._paths.lineage(self._row))
+
+    @property
+    def status(self) -> str:
+        """`changed`, `new` or `vanished`."""
+        return "new" if self.before is None else "vanished" if self.after is None else "changed"
+
+    @property
+    def delta(self) -> Values:
+        """After minus before."""
+        nothing = (0,) * len(_COLUMNS)
+        pairs = zip(self.after or nothing, self.before or nothing, strict=True)
+        return Values(*(after - before for after, before in pairs))
+
+    @property
+    def _effect(self) -> tuple[int, int]:
+        """The change in CPU and GPU time that no other listed path accounts for."""
+        delta = self.delta
+        if self.before and self.after:
+            return delta.self_ns, delta.gpu_self_ns
+        return delta.total_ns, delta.gpu_ns
+
+    def __repr__(self) -> str:
+        return f"<Change {self.status} {self.name[:200]!r}: {self.delta}>"
+
+
+class Diff:
+    """The differences between two runs. `before_ns` and `after_ns` are their longest threads."""
+
+    def __init__(self, before: Trace, after: Trace, focus: Iterable[str], merge_names: bool):
+        shape = make_shape(focus=focus, merge_names=merge_names)
+        trees = [whole_tree(trace, shape) for trace in (before, after)]
+        for trace, tree in zip((before, after), trees, strict=True):
+            if len(tree.paths) == 1:
+                raise TraceError(
+                    f"cannot compare {trace.path}: it has no push/pop ranges and no GPU work. "
+                    "Record it again, or loosen the filters."
+                )
+        check_focus(shape.focus, [frame for tree in trees for frame in tree.paths.frames])
+        self.before_ns, self.after_ns = (tree.run_ns for tree in trees)
+        self._cuda = any(tree.cuda for tree in trees)
+        both = p.Sum(_identity)
+        later, earlier = (both.add(narrowed(tree).paths, p.drop_headings) for tree in trees[::-1])
+        self._paths = both.finish()
+        later += bytes(len(earlier) - len(later))
+        self._before, self._after = (
+            list(zip(*(p.column(rows, value) for value in (*_COLUMNS, p.RESUMPTIONS)), strict=True))
+            for rows in (earlier, later)
+        )
+
+    def _change(self, row: int) -> Change:
+        before, after = (
+            Values(*side[row][:-1]) if any(side[row]) else None
+            for side in (self._before, self._after)
+        )
+        return Change(self._paths, row, before, after)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """The paths whose calls, self time or own GPU time differ, largest first.
+
+        A new or vanished path stands for all that is beneath it.
+        """
+        found = []
+        for row in range(1, len(self._paths)):
+            parent = self._paths.parents[row]
+            if parent and not (any(self._before[parent]) and any(self._after[parent])):
+                continue
+            change = self._change(row)
+            size = max(map(abs, change._effect)), abs(change.delta.calls)
+            if any(size):
+                found.append((size, change))
+        found.sort(key=lambda pair: pair[0], reverse=True)
+        return [change for _, change in found]
+
+    def regressions(self, percent: float) -> list[Change]:
+        """Return the paths whose total time grew by more than `percent`, largest first.
+
+        A path must also have grown by more than 1% of the earlier run. Callers of a path in the
+        result are left out, since they grow with it.
+        """
+        if not 0 <= percent < float("inf"):
+            raise OptionError(f"the limit must be 0 percent or more, not {percent}.")
+        grown, explained = [], set()
+        for row in range(len(self._paths) - 1, 0, -1):
+            before, after = self._before[row][1], self._after[row][1]
+            growth = 100 * (after - before)
+            regressed = growth > percent * before and growth > self.before_ns
+            if regressed and row not in explained:
+                grown.append(self._change(row))
+            if regressed or row in explained:
+                explained.add(self._paths.parents[row])
+        return sorted(grown, key=lambda change: -change.delta.total_ns)
+
+    def __repr__(self) -> str:
+        return f"<Diff before_ns={self.before_ns}, after_ns={self.after_ns}>"
+
+    def __str__(self) -> str:
+        from nvtxauto.views.diff import diff_lines
+        from nvtxauto.views.styled import FILE_WIDTH, to_text
+
+        return to_text(diff_lines(self, FILE_WIDTH))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        from nvtxauto.views.diff import diff_lines
+        from nvtxauto.views.styled import to_rich
+
+        yield to_rich(diff_lines(self, options.max_width))
+
+    def _repr_html_(self) -> str:
+        from nvtxauto.views.diff import diff_lines
+        from nvtxauto.views.styled import NOTEBOOK_WIDTH, to_html
+
+        return to_html(diff_lines(self, NOTEBOOK_WIDTH))
+
+
+def _identity(frame: Frame) -> Hashable:
+    """Neither line numbers nor the script's file name tell functions apart."""
+    if frame.automatic:
+        return frame.module if frame.location or frame.line else "", frame.qualname
+    return frame.kind, frame.domain, frame.name
+
+
+def diff(
+    before: Trace | str | os.PathLike[str],
+    after: Trace | str | os.PathLike[str],
+    *,
+    focus: str | Iterable[str] = (),
+    merge_names: bool = False,
+) -> Diff:
+    """Compare two traces by call path, over all their processes and threads."""
+    earlier, later = (t if isinstance(t, Trace) else load(t) for t in (before, after))
+    return Diff(earlier, later, focus, merge_names)

@@ -1,0 +1,178 @@
+"""A call tree as a table of rows (src/trace/calltree/paths.h), and the ways to reshape it.
+
+A tree can have a million paths, so Python objects are made only for the rows that are asked for.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from nvtxauto import _calltree
+from nvtxauto._analysis.frames import HEADINGS, Frame
+
+# The values of a row. Those before TOTAL belong to the row alone.
+CALLS, RESUMPTIONS, CUT, SELF, GPU_SELF, TOTAL, IDLE, GPU, LAUNCHES, BYTES, WAIT = range(11)
+VALUES = 11
+# The rules of reshape.h.
+HEADING, SPLICE, OMIT, KEEP, FOLLOW, LEAF = range(6)
+
+CALLER_LEVELS = 128
+_LINK_WORDS = 2
+_WORDS = _LINK_WORDS + VALUES
+_NEVER = 2**63 - 1
+
+Rule = Callable[[Frame], int]
+
+
+class Least(NamedTuple):
+    """A row is small when it has less than both."""
+
+    total_ns: int = 0
+    gpu_ns: int = 0
+
+
+def keep_all(frame: Frame) -> int:
+    return HEADING if frame.kind in HEADINGS else KEEP
+
+
+def drop_headings(frame: Frame) -> int:
+    return SPLICE if frame.kind in HEADINGS else KEEP
+
+
+def column(rows: bytes, value: int) -> memoryview[int]:
+    """Return one value of every row."""
+    return memoryview(rows).cast("q")[_LINK_WORDS + value :: _WORDS]
+
+
+class Paths:
+    """The rows and the frames that they refer to. Row 0 is the root."""
+
+    def __init__(self, rows: bytes, frames: Sequence[Frame]) -> None:
+        self.rows = rows
+        self.frames = frames
+        self._words = memoryview(rows).cast("q")
+        self.parents, self.frame_numbers, self._first_children, self._next_siblings = (
+            memoryview(rows).cast("I")[link :: 2 * _WORDS] for link in range(4)
+        )
+
+    def __reduce__(self) -> tuple[type[Paths], tuple[bytes, Sequence[Frame]]]:
+        return Paths, (self.rows, self.frames)
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    def frame(self, row: int) -> Frame:
+        return self.frames[self.frame_numbers[row]]
+
+    def value(self, row: int, value: int) -> int:
+        return self._words[row * _WORDS + _LINK_WORDS + value]
+
+    def values(self, row: int) -> list[int]:
+        return self._words[row * _WORDS + _LINK_WORDS : (row + 1) * _WORDS].tolist()
+
+    def children(self, row: int) -> list[int]:
+        """Return the rows beneath `row`, in the order of their first calls."""
+        found = []
+        child = self._first_children[row]
+        while child:
+            found.append(child)
+            child = self._next_siblings[child]
+        return found[::-1]
+
+    def lineage(self, row: int) -> list[Frame]:
+        """Return the frames from the outermost range down to `row`."""
+        frames = []
+        while (frame := self.frame(row)).kind not in HEADINGS:
+            frames.append(frame)
+            row = self.parents[row]
+        return frames[::-1]
+
+    def threads(self) -> list[int]:
+        rows = (row for process in self.children(0) for row in self.children(process))
+        return [row for row in rows if self.frame(row).kind == "thread"]
+
+    def longest_thread_ns(self) -> int:
+        return max((self.value(row, TOTAL) for row in self.threads()), default=0)
+
+    def least(self, share: float) -> Least:
+        """Return the times that are `share` of the longest thread and of all GPU work."""
+        total = self.longest_thread_ns() or self.value(0, TOTAL)
+        return Least(int(total * share) or 1, int(self.value(0, GPU) * share) or 1)
+
+    def least_of_largest(self, count: int) -> Least:
+        """Return the times that only `count` rows reach, each by itself."""
+        if len(self) <= count:
+            return Least()
+        times = (sorted(column(self.rows, value))[-count - 1] for value in (TOTAL, GPU))
+        return Least(*(min(time + 1, _NEVER) for time in times))
+
+    def with_root(self, values: Iterable[int]) -> Paths:
+        root = array("q", [min(value, _NEVER) for value in values]).tobytes()
+        return Paths(self.rows[: 8 * _LINK_WORDS] + root + self.rows[8 * _WORDS :], self.frames)
+
+    def reshaped(
+        self,
+        rule: Rule = keep_all,
+        rename: Callable[[Frame], Frame] | None = None,
+        least: Least | None = None,
+    ) -> Paths:
+        total = Sum()
+        total.add(self, rule, rename, least, share=False)
+        return total.finish()
+
+    def inverted(self, rule: Rule, least: Least) -> Paths:
+        numbers = array("I", range(len(self.frames))).tobytes()
+        source = (self.rows, numbers, bytes(map(rule, self.frames)), *least)
+        return Paths(_calltree.invert(source, CALLER_LEVELS), self.frames)
+
+    def compacted(self) -> Paths:
+        """Return the same tree without the frames that no row uses."""
+        used = set(self.frame_numbers)
+        unused = {frame for number, frame in enumerate(self.frames) if number not in used}
+        unused.difference_update(self.frames[number] for number in used)
+        kept = self.reshaped(lambda frame: OMIT if frame in unused else keep_all(frame))
+        return kept.with_root(self.values(0))
+
+
+def _identity(frame: Frame) -> Hashable:
+    return frame.kind, frame.name, frame.domain, frame.pid, frame.tid
+
+
+class Sum:
+    """Adds up trees by call path. Frames are the same when `key` says so; the first one stays."""
+
+    def __init__(self, key: Callable[[Frame], Hashable] = _identity) -> None:
+        self._table = _calltree.new_table()
+        self._key = key
+        self._frames = [Frame("root", "")]
+        self._numbers = {key(self._frames[0]): 0}
+
+    def add(
+        self,
+        paths: Paths,
+        rule: Rule = keep_all,
+        rename: Callable[[Frame], Frame] | None = None,
+        least: Least | None = None,
+        share: bool = True,
+    ) -> bytes:
+        """Add a tree. Return its share of each row of the sum so far, for `column`."""
+        rules = bytes(map(rule, paths.frames))
+        numbers = array("I", bytes(4 * len(rules)))
+        for index, frame in enumerate(paths.frames):
+            if rules[index] not in (SPLICE, OMIT):
+                numbers[index] = self._number(rename(frame) if rename else frame)
+        source = (paths.rows, numbers.tobytes(), rules, *(least or Least()))
+        return _calltree.graft(self._table, source, share)
+
+    def _number(self, frame: Frame) -> int:
+        number = self._numbers.setdefault(self._key(frame), len(self._frames))
+        if number == len(self._frames):
+            self._frames.append(frame)
+        elif frame.muted:
+            self._frames[number] = self._frames[number]._replace(muted=True)
+        return number
+
+    def finish(self) -> Paths:
+        return Paths(_calltree.rows(self._table), self._frames)

@@ -1,0 +1,212 @@
+"""Merges the traces of many ranks. Each file is reduced on its own, wherever an executor runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from typing import Any, NamedTuple
+
+from nvtxauto._analysis import paths as p
+from nvtxauto._analysis.causes import Cause
+from nvtxauto._analysis.frames import Frame
+from nvtxauto._analysis.spread import Ranks
+from nvtxauto._analysis.trace import load
+from nvtxauto._analysis.tree import (
+    Node,
+    Shape,
+    Tree,
+    check_focus,
+    inverted,
+    make_shape,
+    narrowed,
+    whole_tree,
+    with_causes,
+)
+from nvtxauto._errors import Error, OptionError, TraceError
+
+PATH_LIMIT = 5000
+_CAUSES_KEPT = 50
+
+
+class Reduced(NamedTuple):
+    """What one file comes down to."""
+
+    trees: dict[str, Tree]  # by the rank within the file; "" where the file is one rank
+    notes: list[str]
+
+
+def merge(
+    traces: Iterable[str | os.PathLike[str]],
+    *,
+    executor: Executor | None = None,
+    focus: str | Iterable[str] = (),
+    bottom_up: bool = False,
+    sort: str | None = None,
+    merge_names: bool = False,
+    kernels: bool = False,
+    by_task: bool = False,
+    fold_imports: bool = False,
+    progress: Callable[[str, int, int], object] | None = None,
+    **selection: Any,
+) -> Node:
+    """Merge the traces of many ranks by call path, and return the root.
+
+    The values of a node are sums over the ranks, and `Node.spread` compares them. A trace that
+    cannot be read is left out, and named in `Node.skipped`. The files are read in local processes
+    unless there is an `executor`. Other keywords are those of `Trace.tree` and of `load`.
+    """
+    shape = make_shape(
+        focus=focus,
+        bottom_up=bottom_up,
+        sort=sort,
+        merge_names=merge_names,
+        kernels=kernels,
+        by_task=by_task,
+        fold_imports=fold_imports,
+    )
+    single = isinstance(traces, (str, os.PathLike))
+    files = list(dict.fromkeys(map(os.fspath, [traces] if single else traces)))  # type: ignore[list-item]
+    if not files:
+        raise OptionError("there are no traces to merge. Pass the path of each rank's trace.")
+    if unknown := set(selection) - set(load.__kwdefaults__ or ()):
+        raise TypeError(f"merge() got an unexpected keyword argument {min(unknown)!r}")
+
+    total = _Total(shape, files)
+    with contextlib.nullcontext(executor) if executor else _local_processes(len(files)) as pool:
+        futures = deque(
+            pool.submit(reduce_trace, os.path.abspath(file), shape, selection) for file in files
+        )
+        try:
+            for done, file in enumerate(files, 1):
+                total.add(file, futures.popleft().result)
+                if progress:
+                    progress("Merging ranks", done, len(files))
+        finally:
+            for future in futures:
+                future.cancel()
+    return Node(total.finish(), 0)
+
+
+@contextlib.contextmanager
+def _local_processes(files: int) -> Iterator[Executor]:
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    # Fork is quicker and does not run the main script again, but is not safe beside threads.
+    context = multiprocessing.get_context("fork" if threading.active_count() == 1 else "spawn")
+    workers = min(files, len(os.sched_getaffinity(0)))
+    with ProcessPoolExecutor(
+        workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL)
+    ) as pool:
+        yield pool
+
+
+def reduce_trace(path: str, shape: Shape, selection: Mapping[str, Any]) -> Reduced | str:
+    """Return the small trees of the ranks in a trace, or why it cannot be read."""
+    try:
+        trace = load(path, **selection)
+    except TraceError as error:
+        return str(error)
+    whole = whole_tree(trace, shape)
+    if len(whole.paths) == len(whole.start_end) == 1:
+        return f"{path} has no ranges and no GPU work"
+    trees = {}
+    for rank, processes in _ranks_in(whole.paths).items():
+        trees[rank] = _reduce_rank(whole, processes)
+        # Start/end ranges are not kept by process, so the first rank carries them all.
+        whole = whole._replace(start_end=p.Sum().finish())
+    return Reduced(trees, list(trace.notes))
+
+
+def _ranks_in(paths: p.Paths) -> dict[str, set[Frame]]:
+    """Group the processes by rank. Without ranks, each process that used a GPU is one."""
+    processes = [paths.frame(row) for row in paths.children(0)]
+    ranks: dict[str, set[Frame]] = {}
+    for process in sorted(processes, key=lambda frame: (len(frame.rank), frame.rank)):
+        if process.rank:
+            ranks.setdefault(f"rank {process.rank}", set()).add(process)
+    ranks = ranks or {f"pid {frame.pid}": {frame} for frame in processes if frame.gpu_span_ns}
+    return ranks if len(ranks) > 1 else {"": set(processes)}
+
+
+def _reduce_rank(whole: Tree, processes: set[Frame]) -> Tree:
+    paths = whole.paths.reshaped(
+        lambda f: p.OMIT if f.kind == "process" and f not in processes else p.keep_all(f)
+    )
+    tree = with_causes(narrowed(whole._replace(paths=paths, run_ns=paths.longest_thread_ns())))
+    tree = tree._replace(paths=tree.paths.reshaped(p.drop_headings))
+    if tree.shape.bottom_up:
+        tree = inverted(tree)
+    elif len(tree.paths) > PATH_LIMIT:
+        tree = tree._replace(
+            paths=tree.paths.reshaped(least=tree.paths.least_of_largest(PATH_LIMIT))
+        )
+    return tree._replace(
+        paths=tree.paths.compacted(),
+        start_end=tree.start_end.compacted(),
+        idle_causes=Counter(dict(tree.idle_causes.most_common(_CAUSES_KEPT))),
+        wait_causes=Counter(dict(tree.wait_causes.most_common(_CAUSES_KEPT))),
+    )
+
+
+class _Total:
+    """The ranks so far. Of each it keeps only what `Ranks` compares."""
+
+    def __init__(self, shape: Shape, files: Sequence[str]) -> None:
+        self._shape = shape
+        self._files = len(files)
+        self._short_names = len(set(map(os.path.basename, files))) == len(files)
+        self._paths, self._start_end = p.Sum(), p.Sum()
+        self._ranks = Ranks()
+        self._root = [0] * p.VALUES
+        self._run_ns = 0
+        self._cuda = False
+        self._idle: Counter[Cause] = Counter()
+        self._wait: Counter[Cause] = Counter()
+
+    def add(self, file: str, result: Callable[[], Reduced | str]) -> None:
+        try:
+            reduced = result()
+        except BrokenExecutor as error:
+            raise Error(
+                f"a worker died while {file} or a later trace was read, perhaps for lack of "
+                "memory. Use fewer workers, or select less. In a script, call merge() under "
+                '`if __name__ == "__main__":`.'
+            ) from error
+        except Error:
+            raise
+        except Exception as error:
+            reduced = f"the worker for {file} failed: {type(error).__name__}: {error}"
+        if isinstance(reduced, str):
+            self._ranks.skipped[file] = reduced
+            return
+        name = os.path.basename(file) if self._short_names else file
+        self._ranks.notes += [f"{name}: {note}" for note in reduced.notes]
+        for rank, tree in reduced.trees.items():
+            root = tree.paths.values(0)
+            title = rank if rank and self._files == 1 else f"{name} {rank}".rstrip()
+            self._ranks.add(title, self._paths.add(tree.paths), root)
+            self._start_end.add(tree.start_end, share=False)
+            self._root = [a + b for a, b in zip(self._root, root, strict=True)]
+            self._run_ns += tree.run_ns
+            self._cuda |= tree.cuda
+            self._idle.update(tree.idle_causes)
+            self._wait.update(tree.wait_causes)
+
+    def finish(self) -> Tree:
+        ranks, shape = self._ranks, self._shape
+        if not ranks.names:
+            first = next(iter(ranks.skipped.values()))
+            many = f"none of the {self._files} traces could be read. The first: "
+            raise TraceError(many + first if self._files > 1 else first)
+        paths, start_end = self._paths.finish().with_root(self._root), self._start_end.finish()
+        check_focus(shape.focus, [*paths.frames, *start_end.frames])
+        ranks.find_straggler(paths, self._run_ns, shape.bottom_up)
+        return Tree(
+            paths, start_end, shape, self._run_ns, self._cuda, self._idle, self._wait, ranks
+        )

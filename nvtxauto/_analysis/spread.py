@@ -1,0 +1,96 @@
+"""How the ranks of a merged tree differ, and which one holds up the others."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nvtxauto._analysis.paths import GPU, SELF, TOTAL, Paths, column
+
+COMPARED = (TOTAL, SELF, GPU)
+# A rank stands out when it loses this share of a run more than the typical rank does.
+_NOTABLE = 0.02
+# Time in these is a symptom: the fast ranks spend it, waiting for the slow one.
+_WAITING = re.compile(
+    r"all_?(reduce|gather|to_?all)|reduce_?scatter|broadcast|barrier|nccl|gloo|\bMPI_|synchronize"
+    r"|\.(wait|recv)$",
+    re.IGNORECASE,
+)
+
+
+class Spread(NamedTuple):
+    """One value across the ranks. A rank that lacks the path counts with 0."""
+
+    min: int
+    median: float
+    max: int
+    slowest: str  # the rank that has the maximum
+
+
+class Straggler(NamedTuple):
+    rank: str
+    excess_ns: int  # its self time above the median, summed over the paths that are not waits
+    path: tuple[str, ...]  # where it lost most
+    path_excess_ns: int
+
+
+def _median(values: Iterable[float]) -> float:
+    ordered = sorted(values)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+class Ranks:
+    """Each rank's share of each row of a merged tree."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.skipped: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.straggler: Straggler | None = None
+        self._shares: dict[int, list[array[int]]] = {value: [] for value in COMPARED}
+
+    def add(self, name: str, share: bytes, root: Sequence[int]) -> None:
+        self.names.append(name)
+        for value, shares in self._shares.items():
+            shares.append(array("q", column(share, value).tobytes()))
+            shares[-1][0] = root[value]
+
+    def _samples(self, rows: Sequence[int], value: int) -> list[int]:
+        # A share ends where the merged tree ended when its rank was added.
+        return [sum(s[row] for row in rows if row < len(s)) for s in self._shares[value]]
+
+    def spread(self, rows: Sequence[int], value: int) -> Spread:
+        samples = self._samples(rows, value)
+        most = max(samples)
+        return Spread(min(samples), _median(samples), most, self.names[samples.index(most)])
+
+    def find_straggler(self, paths: Paths, run_ns: int, bottom_up: bool) -> None:
+        """Ranks that synchronise take equally long, so look at where each spends its time."""
+        if len(self.names) < 2:
+            return
+        one_run = run_ns / len(self.names)
+        excess = [0.0] * len(self.names)
+        worst = [(0.0, 0)] * len(self.names)
+        pending = paths.children(0)
+        while pending:
+            row = pending.pop()
+            frame = paths.frame(row)
+            if paths.value(row, TOTAL) < one_run / 1000 or _WAITING.search(frame.title[:200]):
+                continue
+            if frame.imports:
+                continue
+            if not bottom_up:
+                pending += paths.children(row)
+            samples = self._samples([row], SELF)
+            typical = _median(samples) if len(samples) > 2 else min(samples)
+            for rank, sample in enumerate(samples):
+                if sample > typical:
+                    excess[rank] += sample - typical
+                    worst[rank] = max(worst[rank], (sample - typical, row))
+        rank = excess.index(max(excess))
+        if excess[rank] - _median(excess[:rank] + excess[rank + 1 :]) > one_run * _NOTABLE:
+            lost, row = worst[rank]
+            path = tuple(frame.name for frame in paths.lineage(row))
+            self.straggler = Straggler(self.names[rank], int(excess[rank]), path, int(lost))

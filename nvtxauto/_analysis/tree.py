@@ -1,0 +1,455 @@
+"""The merged call tree of a trace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from nvtxauto import _calltree
+from nvtxauto._analysis import paths as p
+from nvtxauto._analysis.causes import Cause, find_causes
+from nvtxauto._analysis.frames import (
+    HEADINGS,
+    Frame,
+    matcher,
+    module_at,
+    split_name,
+    without_instance,
+)
+from nvtxauto._analysis.paths import Paths
+from nvtxauto._errors import OptionError
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions, RenderResult
+
+    from nvtxauto._analysis.spread import Ranks, Spread, Straggler
+    from nvtxauto._analysis.trace import Trace
+
+SORTS = {
+    "total": p.TOTAL,
+    "self": p.SELF,
+    "calls": p.CALLS,
+    "gpu": p.GPU,
+    "wait": p.WAIT,
+    "idle": p.IDLE,
+    "name": None,
+    "start": None,
+}
+_ROOT, _PROCESS, _THREAD, _RANGE, _TASK, _KERNEL, _NO_RANGE, _NO_LAUNCH = range(8)
+
+
+class Shape(NamedTuple):
+    """The keywords of `Trace.tree`."""
+
+    focus: tuple[str, ...] = ()
+    bottom_up: bool = False
+    sort: str = "total"
+    merge_names: bool = False
+    kernels: bool = False
+    by_task: bool = False
+    fold_imports: bool = False
+
+
+class Tree(NamedTuple):
+    """All that the nodes of one tree share. Over several ranks, every value is a sum."""
+
+    paths: Paths
+    start_end: Paths
+    shape: Shape
+    run_ns: int  # the longest thread, before any focus
+    cuda: bool
+    idle_causes: Counter[Cause]
+    wait_causes: Counter[Cause]
+    ranks: Ranks | None = None
+
+    def sort_key(self, frame: Frame, values: Sequence[int], row: int) -> tuple[object, ...]:
+        value = SORTS[self.shape.sort]
+        if value is not None:
+            return -values[value], -values[p.TOTAL], -values[p.GPU], frame.name
+        return (frame.title, frame.name) if self.shape.sort == "name" else (row,)
+
+    def children(self, row: int) -> list[int]:
+        """Return the rows beneath `row` in order: by rank, main thread first, then as sorted."""
+        paths = self.paths
+
+        def key(child: int) -> tuple[object, ...]:
+            frame = paths.frame(child)
+            if frame.kind == "process":
+                return 0, len(frame.rank), frame.rank, child
+            if frame.kind == "thread":
+                return 0, frame.tid != frame.pid, -paths.value(child, p.TOTAL), child
+            return 1, *self.sort_key(frame, paths.values(child), child)
+
+        rows = paths.children(row)
+        return sorted(rows, key=key) if len(rows) > 1 else rows
+
+
+def make_shape(
+    *,
+    focus: str | Iterable[str] = (),
+    bottom_up: bool = False,
+    sort: str | None = None,
+    merge_names: bool = False,
+    kernels: bool = False,
+    by_task: bool = False,
+    fold_imports: bool = False,
+) -> Shape:
+    sort = sort or ("self" if bottom_up else "total")
+    if sort not in SORTS:
+        raise OptionError(f"cannot sort by {sort!r}. Choose one of {', '.join(SORTS)}.")
+    patterns = (focus,) if isinstance(focus, str) else tuple(focus)
+    return Shape(patterns, bottom_up, sort, merge_names, kernels, by_task, fold_imports)
+
+
+def build_tree(
+    trace: Trace,
+    *,
+    focus: str | Iterable[str] = (),
+    bottom_up: bool = False,
+    sort: str | None = None,
+    merge_names: bool = False,
+    kernels: bool = False,
+    by_task: bool = False,
+    fold_imports: bool = False,
+    progress: Callable[[str, int, int], object] | None = None,
+) -> Node:
+    """Merge the ranges of `trace` by call path. docs/tree.md explains the keywords."""
+    shape = make_shape(
+        focus=focus,
+        bottom_up=bottom_up,
+        sort=sort,
+        merge_names=merge_names,
+        kernels=kernels,
+        by_task=by_task,
+        fold_imports=fold_imports,
+    )
+    whole = whole_tree(trace, shape, progress)
+    check_focus(shape.focus, whole.paths.frames)
+    tree = with_causes(narrowed(whole))
+    return Node(inverted(tree) if bottom_up else tree, 0)
+
+
+def whole_tree(
+    trace: Trace, shape: Shape, progress: Callable[[str, int, int], object] | None = None
+) -> Tree:
+    """Return the top-down tree of every process and thread, without focus."""
+    functions = trace._facts.functions
+    coroutines = (
+        {name for name, function in functions.items() if "coroutine" in function.flags}
+        if shape.by_task
+        else None
+    )
+    rows, start_end_rows, described, cuda = _calltree.build(
+        trace._capsule, shape.kernels, coroutines, progress
+    )
+    frames = list(_frames(trace, described))
+    paths, start_end = Paths(rows, frames), Paths(start_end_rows, frames)
+    if shape.merge_names:
+        paths = paths.reshaped(rename=without_instance)
+        start_end = start_end.reshaped(rename=without_instance)
+    return Tree(paths, start_end, shape, paths.longest_thread_ns(), cuda, Counter(), Counter())
+
+
+def _frames(trace: Trace, described: Iterable[_calltree._Frame]) -> Iterator[Frame]:
+    facts = trace._facts
+    muted = {function.name for function in facts.muted}
+    for kind, item, name, domain, category, automatic, busy_ns, span_ns in described:
+        if automatic:
+            path, line, qualname = split_name(name)
+            if known := facts.functions.get(name):
+                own, module, file, line = "own" in known.flags, known.module, known.file, known.line
+            else:
+                own = category == "__main__"
+                module, file = category if own else module_at(path), path
+            yield Frame(
+                "range", name, domain, category, True, own, module, qualname, file, line,
+                name in muted,
+            )  # fmt: skip
+        elif kind == _PROCESS:
+            pid, name = trace._processes[item]
+            rank = facts.processes.get(item, {}).get("rank", "")
+            yield Frame(
+                "process", name, pid=pid, rank=rank, gpu_busy_ns=busy_ns, gpu_span_ns=span_ns
+            )
+        elif kind == _THREAD:
+            process, tid, name = trace._threads[item]
+            yield Frame("thread", name, pid=trace._processes[process].pid, tid=tid)
+        elif kind in (_NO_RANGE, _NO_LAUNCH):
+            yield Frame("unattributed", "(no range)" if kind == _NO_RANGE else "(no launch call)")
+        else:
+            kinds = {_ROOT: "root", _RANGE: "range", _TASK: "task", _KERNEL: "kernel"}
+            yield Frame(kinds[kind], name, domain, category)
+
+
+def check_focus(patterns: Iterable[str], frames: Sequence[Frame]) -> None:
+    for pattern in patterns:
+        if any(map(matcher([pattern]), frames)):
+            continue
+        from difflib import get_close_matches
+
+        titles = {frame.title[:100] for frame in frames if frame.kind not in HEADINGS}
+        titles |= {title.rpartition(".")[2] for title in titles}
+        near = ", ".join(map(repr, get_close_matches(pattern, sorted(titles))))
+        remedy = f"Near matches: {near}." if near else "Look for the name in the whole tree."
+        raise OptionError(f"the focus {pattern!r} matches no range. {remedy}")
+
+
+def _focus_rule(shape: Shape) -> p.Rule:
+    if not shape.focus:
+        return p.keep_all
+    matches = matcher(shape.focus)
+    return lambda f: p.HEADING if f.kind in HEADINGS else p.KEEP if matches(f) else p.FOLLOW
+
+
+def narrowed(tree: Tree) -> Tree:
+    """Apply `fold_imports`, and the focus of a top-down tree."""
+    paths, start_end, shape = tree.paths, tree.start_end, tree.shape
+    if shape.fold_imports:
+        paths = paths.reshaped(lambda frame: p.LEAF if frame.imports else p.keep_all(frame))
+    if shape.focus:
+        start_end = start_end.reshaped(_focus_rule(shape))
+        paths = paths if shape.bottom_up else paths.reshaped(_focus_rule(shape))
+    return tree._replace(paths=paths, start_end=start_end)
+
+
+def with_causes(tree: Tree) -> Tree:
+    if not tree.cuda:
+        return tree
+    paths = tree.paths if tree.shape.merge_names else tree.paths.reshaped(rename=without_instance)
+    return tree._replace(
+        idle_causes=find_causes(paths, p.IDLE), wait_causes=find_causes(paths, p.WAIT)
+    )
+
+
+def inverted(tree: Tree) -> Tree:
+    rule = _focus_rule(tree.shape)
+    scope = tree.paths.reshaped(rule) if tree.shape.focus else tree.paths
+    return tree._replace(paths=tree.paths.inverted(rule, scope.least(1e-4)))
+
+
+class Node:
+    """One call path: all calls of a function that came through the same callers.
+
+    Beneath the root come the processes, then their threads, then the outermost ranges. Times are
+    nanoseconds. Values include all that is beneath the node, except for the self times and the
+    counts of calls, resumptions and cut ranges.
+    """
+
+    __module__ = "nvtxauto"
+    __slots__ = ("_children", "_row", "_tree")
+
+    def __init__(self, tree: Tree, row: int) -> None:
+        self._tree = tree
+        self._row = row
+        self._children: tuple[Node, ...] | None = None
+
+    @property
+    def _frame(self) -> Frame:
+        return self._tree.paths.frame(self._row)
+
+    def _value(self, value: int) -> int:
+        return self._tree.paths.value(self._row, value)
+
+    @property
+    def kind(self) -> str:
+        """`root`, `process`, `thread`, `range`, `task`, `kernel` or `unattributed`."""
+        return self._frame.kind
+
+    @property
+    def name(self) -> str:
+        """The range's message, or the name of the process, thread, task or kernel."""
+        return self._frame.name
+
+    @property
+    def domain(self) -> str:
+        return self._frame.domain
+
+    @property
+    def category(self) -> str:
+        return self._frame.category
+
+    @property
+    def automatic(self) -> bool:
+        """Whether the hook made the range."""
+        return self._frame.automatic
+
+    @property
+    def own(self) -> bool:
+        """Whether the function is the user's, and not a library's."""
+        return self._frame.own
+
+    @property
+    def module(self) -> str:
+        return self._frame.module
+
+    @property
+    def qualname(self) -> str:
+        """The function's qualified name; empty unless the range is automatic."""
+        return self._frame.qualname
+
+    @property
+    def file(self) -> str:
+        return self._frame.file
+
+    @property
+    def line(self) -> int:
+        """The function's first line, or 0."""
+        return self._frame.line
+
+    @property
+    def pid(self) -> int | None:
+        """For a process or thread."""
+        return self._frame.pid
+
+    @property
+    def tid(self) -> int | None:
+        """For a thread."""
+        return self._frame.tid
+
+    @property
+    def calls(self) -> int:
+        return self._value(p.CALLS)
+
+    @property
+    def resumptions(self) -> int:
+        """How often a generator or coroutine went on after a pause. These are not calls."""
+        return self._value(p.RESUMPTIONS)
+
+    @property
+    def cut(self) -> int:
+        """How many of the ranges were still open when recording ended."""
+        return self._value(p.CUT)
+
+    @property
+    def partial(self) -> bool:
+        """Whether the overhead budget muted the function, so that calls are missing."""
+        return self._frame.muted
+
+    @property
+    def total_ns(self) -> int:
+        return self._value(p.TOTAL)
+
+    @property
+    def self_ns(self) -> int:
+        return self._value(p.SELF)
+
+    @property
+    def gpu_ns(self) -> int:
+        """The summed run time of the kernels, copies and memsets that were launched here."""
+        return self._value(p.GPU)
+
+    @property
+    def gpu_self_ns(self) -> int:
+        return self._value(p.GPU_SELF)
+
+    @property
+    def launches(self) -> int:
+        """Kernels, and graphs that were traced as a whole."""
+        return self._value(p.LAUNCHES)
+
+    @property
+    def copied_bytes(self) -> int:
+        return self._value(p.BYTES)
+
+    @property
+    def wait_ns(self) -> int:
+        """Time in CUDA calls that block until the GPU is done."""
+        return self._value(p.WAIT)
+
+    @property
+    def idle_ns(self) -> int:
+        """The part of `total_ns` during which no GPU ran work of this process."""
+        return self._value(p.IDLE)
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        """The callees, or in a bottom-up tree the callers."""
+        if self._children is None:
+            self._children = tuple(Node(self._tree, row) for row in self._tree.children(self._row))
+        return self._children
+
+    @property
+    def parent(self) -> Node | None:
+        return Node(self._tree, self._tree.paths.parents[self._row]) if self._row else None
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names from the outermost range down to this node."""
+        return tuple(frame.name for frame in self._tree.paths.lineage(self._row))
+
+    @property
+    def start_end(self) -> tuple[Node, ...]:
+        """The trace's start/end ranges, by name. They do not nest, so they are in no total."""
+        beside = self._tree._replace(paths=self._tree.start_end, ranks=None)
+        return Node(beside, 0).children
+
+    @property
+    def straggler(self) -> Straggler | None:
+        """In a tree from `merge`, the rank that holds up the others, if one does."""
+        ranks = self._tree.ranks
+        return ranks.straggler if ranks else None
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """In a tree from `merge`, each trace that could not be read, with the reason."""
+        return dict(self._tree.ranks.skipped) if self._tree.ranks else {}
+
+    def spread(self, value: str = "total_ns") -> Spread:
+        """In a tree from `merge`, compare `total_ns`, `self_ns` or `gpu_ns` across the ranks."""
+        values = {"total_ns": p.TOTAL, "self_ns": p.SELF, "gpu_ns": p.GPU}
+        if not self._tree.ranks:
+            raise OptionError("this tree has no ranks to compare. Make one with nvtxauto.merge().")
+        if value not in values:
+            raise OptionError(f"there is no spread of {value!r}. Use one of {', '.join(values)}.")
+        return self._tree.ranks.spread([self._row], values[value])
+
+    def walk(self) -> Iterator[Node]:
+        """Yield this node and all beneath it, each before its children."""
+        pending = [self._row]
+        while pending:
+            row = pending.pop()
+            yield Node(self._tree, row)
+            pending += reversed(self._tree.children(row))
+
+    def find(self, pattern: str) -> list[Node]:
+        """Return the nodes from here down that match a glob, as `focus` does."""
+        paths = self._tree.paths
+        matches = list(map(matcher([pattern]), paths.frames))
+        return [node for node in self.walk() if matches[paths.frame_numbers[node._row]]]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Node)
+            and self._tree.paths is other._tree.paths
+            and self._row == other._row
+        )
+
+    def __hash__(self) -> int:
+        return hash((id(self._tree.paths), self._row))
+
+    def __reduce__(self) -> tuple[type[Node], tuple[Tree, int]]:
+        return Node, (self._tree, self._row)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Node {self.kind} {self.name[:200]!r}: calls={self.calls}, "
+            f"total_ns={self.total_ns}, self_ns={self.self_ns}>"
+        )
+
+    def __str__(self) -> str:
+        from nvtxauto.views.tree import render_tree
+
+        return render_tree(self)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        from nvtxauto.views.styled import to_rich
+        from nvtxauto.views.tree import tree_lines
+
+        yield to_rich(tree_lines(self, options.max_width, ascii_only=options.ascii_only))
+
+    def _repr_html_(self) -> str:
+        from nvtxauto.views.styled import NOTEBOOK_WIDTH, to_html
+        from nvtxauto.views.tree import tree_lines
+
+        return to_html(tree_lines(self, NOTEBOOK_WIDTH))

@@ -1,0 +1,71 @@
+/* paths.h: a call tree as a table, with one row for each distinct call path.
+ *
+ * Row 0 is the root, a parent comes before its children, and a row never moves. A frame is a
+ * number that stands for a function, a thread or the like; the table does not know which.
+ * nvtxauto/_analysis/paths.py reads these rows as they lie in memory.
+ * Ownership: the caller frees a table with na_paths_free. One thread uses it at a time. */
+#ifndef NA_PATHS_H
+#define NA_PATHS_H
+
+#include "support/compiler.h"
+#include "support/map.h"
+#include "trace/model/trace.h"
+
+enum {
+    /* These belong to the row alone. */
+    NA_PATH_CALLS,
+    NA_PATH_RESUMPTIONS,
+    NA_PATH_CUT,
+    NA_PATH_SELF,
+    NA_PATH_GPU_SELF,
+    /* These include all that is beneath the row. */
+    NA_PATH_TOTAL,
+    NA_PATH_IDLE,
+    NA_PATH_GPU,
+    NA_PATH_LAUNCHES,
+    NA_PATH_BYTES,
+    NA_PATH_WAIT,
+    NA_PATH_VALUES,
+};
+
+typedef struct {
+    uint32_t parent, frame;
+    uint32_t first_child, next_sibling; /* 0 for none */
+    int64_t values[NA_PATH_VALUES];
+} na_path;
+
+typedef struct {
+    na_path *rows;
+    size_t count, capacity;
+    na_map by_key;
+} na_paths;
+
+/* Makes a table that holds only the root, whose frame is 0. Returns false without memory. */
+bool na_paths_init(na_paths *paths);
+
+void na_paths_free(na_paths *paths);
+
+/* The slow half of na_paths_child. */
+uint32_t na_paths_append(na_paths *paths, uint32_t parent, uint32_t frame);
+
+/* Returns the row of `frame` under `parent`, which it adds if need be, or 0 without memory.
+ * Pointers to rows do not outlast this call. */
+NA_INLINE uint32_t na_paths_child(na_paths *paths, uint32_t parent, uint32_t frame)
+{
+    uint64_t row = na_map_get(&paths->by_key, (uint64_t)parent << 32 | frame);
+    return NA_LIKELY(row) ? (uint32_t)row : na_paths_append(paths, parent, frame);
+}
+
+NA_INLINE void na_path_count(na_path *path, int value, int64_t amount)
+{
+    path->values[value] = na_add_saturated(path->values[value], amount);
+}
+
+/* Adds the values from `first` up to, but not including, `end`. */
+static inline void na_path_add(na_path *sum, const na_path *term, int first, int end)
+{
+    for (int value = first; value < end; value++)
+        na_path_count(sum, value, term->values[value]);
+}
+
+#endif
