@@ -1,0 +1,67 @@
+"""`nvtxauto recover`: makes a trace from the spool of a run that crashed, hangs or still runs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import sys
+
+from nvtxauto import _spool
+from nvtxauto._errors import TraceError
+from nvtxauto.views.text import printable
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "nvtxauto recover",
+        description="Make a trace from the spool of a run that crashed, hangs or still runs. "
+        "Calls that were open are marked as cut. The spool is left as it is.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("spool", metavar="SPOOL_DIR", help="the directory TRACE.spool")
+    parser.add_argument(
+        "-o", "--output", metavar="TRACE", help="default: the spool's name without .spool"
+    )
+    parser.add_argument("--force", action="store_true", help="replace an existing trace")
+    options = parser.parse_args(arguments)
+
+    spool = _find_spool(options.spool)
+    output = options.output or _default_output(spool)
+    if os.path.isfile(output) and not options.force:
+        raise TraceError(f"{output} exists: pass --force to replace it, or name another with -o")
+    conversion = _spool.convert([spool], output, remove=False)
+
+    processes = f"{conversion.processes} process{'' if conversion.processes == 1 else 'es'}"
+    ranges = f"{conversion.ranges:,} range{'' if conversion.ranges == 1 else 's'}"
+    lines = [f"wrote {output}: {ranges} of {processes}", *conversion.notes()]
+    if all(segment.spent for segment in conversion.segments):
+        lines.append(f"the trace holds all that is in {spool}, which you can now delete")
+    if conversion.ranges:
+        lines.append(f"for the call tree: {shlex.join(['nvtxauto', 'tree', output])}")
+    for line in lines:
+        print(f"nvtxauto: {printable(line)}", file=sys.stderr)
+    return 0
+
+
+def _find_spool(path: str) -> str:
+    """Accept the name of the trace that was never written, too."""
+    for candidate in path, f"{path}.spool":
+        if _spool.is_spool(candidate):
+            return candidate.rstrip("/") or "/"
+    if not os.path.exists(path):
+        cause = "does not exist"
+    elif not os.access(path, os.R_OK):
+        cause = "may not be read"
+    else:
+        cause = "holds no recording" if os.path.isdir(path) else "is not a directory"
+    raise TraceError(
+        f"{path} {cause}. Name the directory TRACE.spool, which a run keeps beside its trace "
+        "until that is written"
+    )
+
+
+def _default_output(spool: str) -> str:
+    if os.path.basename(spool).endswith(".spool") and os.path.basename(spool) != ".spool":
+        return spool.removesuffix(".spool")
+    raise TraceError(f"no name for the trace follows from {spool}: give one with -o")

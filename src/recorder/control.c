@@ -1,0 +1,71 @@
+#include "recorder/control.h"
+
+#include "recorder/calls.h"
+#include "recorder/lock.h"
+#include "recorder/names.h"
+#include "recorder/segment.h"
+#include "recorder/session.h"
+#include "support/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+static uint32_t define_site(nvtxDomainHandle_t domain, const char *name, uint32_t category,
+                            uint32_t color)
+{
+    na_block block = {
+        .kind = NA_BLOCK_SITE, .domain = na_domain_id(domain), .category = category, .color = color};
+    na_lock();
+    /* A stopped segment still gives ids, so that the calls it misses are counted. */
+    if (na_session_is_writing(na_session_segment))
+        block.id = na_segment_next_site();
+    if (block.id)
+        na_segment_write_text(block, name);
+    na_unlock();
+    return block.id;
+}
+
+static void each_label(void (*visit)(bool is_domain, const char *name, void *context),
+                       void *context)
+{
+    size_t count;
+    na_lock();
+    na_known_label *labels = na_names_labels(&count);
+    na_unlock();
+    for (size_t i = 0; i < count; i++)
+        visit(labels[i].is_domain, labels[i].text, context);
+    free(labels);
+}
+
+static na_recorder recorder = {
+    .nvtx = {.create_domain = na_call_create_domain,
+             .register_string = na_call_register_string,
+             .name_category = na_call_name_category,
+             .name_thread = na_call_name_thread,
+             .mark = na_call_mark,
+             .push = na_call_push,
+             .pop = na_call_pop,
+             .start = na_call_start,
+             .end = na_call_end},
+    .open = na_session_open,
+    .pause = na_session_pause,
+    .resume = na_session_resume,
+    .close = na_session_close,
+    .define_site = define_site,
+    .lane = na_session_lane,
+    .append = na_session_append,
+    .each_label = each_label,
+};
+
+static void init_once(void)
+{
+    na_session_init();
+    recorder.clock_is_counter = na_clock_is_counter;
+}
+
+const na_recorder *nvtxauto_recorder(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, init_once);
+    return &recorder;
+}

@@ -1,0 +1,155 @@
+/* format.h: the layout of a spool's files, which docs/formats.md describes.
+ *
+ * Spools outlive the program that wrote them: any change here needs a new NA_SPOOL_VERSION, and
+ * a reader for the old one. */
+#ifndef NA_RECORDER_FORMAT_H
+#define NA_RECORDER_FORMAT_H
+
+#include "recorder/control.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "spools are little-endian");
+
+#define NA_SPOOL_MAGIC "NVTXAUTO"
+#define NA_LOG_SUFFIX ".events"
+#define NA_WINDOWS_SUFFIX ".windows"
+
+enum {
+    NA_SPOOL_VERSION = 1,
+    NA_WINDOW_BYTES = 65536, /* a multiple of every page size */
+    NA_LONGEST_TEXT = 1 << 24,
+    NA_FACTS_DOMAIN_ID = 1, /* 0 is NVTX's default domain */
+    NA_BOOT_ID_BYTES = 40,
+};
+
+/* One instant on two clocks. */
+typedef struct {
+    uint64_t ticks, monotonic_ns;
+} na_moment;
+
+typedef enum {
+    NA_STOP_NONE,
+    NA_STOP_MAX_SIZE,
+    NA_STOP_DISK,
+    NA_STOP_MEMORY,
+} na_stop_reason;
+
+/* Where a segment's windows are: beside its log, unless that file system cannot map them. */
+typedef enum {
+    NA_PLACE_SPOOL,
+    NA_PLACE_SHM,
+    NA_PLACE_TMP,
+    NA_PLACE_COUNT,
+} na_place;
+
+/* The start of a log. It is rewritten in place, which works on a full disk. */
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t pid;
+    uint32_t clock_is_counter;
+    uint32_t windows_place;
+    char boot_id[NA_BOOT_ID_BYTES];
+    char program[32];
+    na_moment opened, ready;
+    uint64_t ready_utc_ns;
+    uint32_t is_closed;
+    uint32_t stop_reason;
+    na_moment stopped, closed;
+    uint64_t dropped; /* until the segment closes, each window holds a further count */
+} na_log_header;
+
+/* Which records these are: a stream is all that one thread wrote to one segment. */
+typedef struct {
+    uint32_t stream; /* from 1; 0 in a free window */
+    uint32_t tid;
+    uint32_t sequence; /* from 0 in each stream */
+    uint32_t epoch;    /* the high 32 bits of every record's tick count */
+} na_chunk;
+
+typedef enum {
+    NA_BLOCK_CHUNK = 1,  /* chunk; the body is records */
+    NA_BLOCK_THREAD_END, /* chunk */
+    NA_BLOCK_DOMAIN,     /* id; the body of this and of the next five is text */
+    NA_BLOCK_CATEGORY,   /* domain, category */
+    NA_BLOCK_STRING,     /* id */
+    NA_BLOCK_SITE,       /* id, counting from 1; domain, category, color */
+    NA_BLOCK_THREAD,     /* id: the thread that it names */
+    NA_BLOCK_FACT,       /* id: the thread that states it */
+    NA_BLOCK_PAUSE,      /* id: the thread that paused */
+    NA_BLOCK_RESUME,
+} na_block_kind;
+
+/* After its header, a log is a sequence of these, each followed by its body. */
+typedef struct {
+    uint32_t kind, length;
+    na_moment written;
+    union {
+        na_chunk chunk;
+        struct {
+            uint32_t id, domain, category, color;
+        };
+    };
+} na_block;
+
+enum {
+    NA_WINDOW_WORDS = (NA_WINDOW_BYTES - sizeof(na_chunk)) / sizeof(uint64_t) - 1
+};
+
+/* A thread's newest records, up to the first zero word. They count unless the log has a chunk of
+ * the same stream and sequence. */
+typedef struct {
+    na_chunk chunk;
+    _Atomic uint64_t dropped;
+    _Atomic uint64_t words[NA_WINDOW_WORDS];
+} na_window;
+
+/* The kinds of record beyond those of control.h, and what their 28 bits hold. */
+enum {
+    NA_RECORD_POP = 5, /* the domain */
+    NA_RECORD_END,     /* the count of words that follow: 1, the range's id */
+    NA_RECORD_MARK,    /* the count of words that follow: a na_event, then its text */
+    NA_RECORD_PUSH,    /* the same */
+    NA_RECORD_START,   /* the same */
+};
+
+typedef struct {
+    uint32_t domain;
+    uint32_t string; /* 0: the message is the `text_length` bytes that follow */
+    uint32_t category, color;
+    uint16_t has_color;
+    uint16_t payload_type; /* a nvtxPayloadType_t */
+    uint32_t text_length;
+    uint64_t payload;
+    uint64_t range_id;
+} na_event;
+
+_Static_assert(sizeof(na_log_header) == 184 && sizeof(na_block) == 40 && sizeof(na_event) == 40 &&
+                   sizeof(na_window) == NA_WINDOW_BYTES,
+               "the layout is fixed");
+
+NA_INLINE uint32_t na_record_kind(uint64_t word)
+{
+    return (uint32_t)(word >> (32 + NA_SITE_BITS));
+}
+
+NA_INLINE uint32_t na_record_operand(uint64_t word)
+{
+    return (uint32_t)(word >> 32) & ((1U << NA_SITE_BITS) - 1);
+}
+
+/* The size of the record that begins with `word`. */
+NA_INLINE size_t na_record_words(uint64_t word)
+{
+    return na_record_kind(word) > NA_RECORD_POP ? 1 + (size_t)na_record_operand(word) : 1;
+}
+
+/* What precedes a segment's name in the path of windows that are not in the spool. */
+static inline const char *na_place_prefix(na_place place)
+{
+    return place == NA_PLACE_SHM ? "/dev/shm/nvtxauto-" : "/tmp/nvtxauto-";
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* quota.h: the room that all processes of a spool share.
+ *
+ * Room is counted in bytes of the trace to come, which is larger than the spool. Recording stops
+ * while that trace still fits under the limit and on the disk. Nothing here is thread-safe. */
+#ifndef NA_RECORDER_QUOTA_H
+#define NA_RECORDER_QUOTA_H
+
+#include "recorder/format.h"
+
+typedef struct {
+    const char *directory; /* borrowed */
+    uint64_t max_bytes;    /* 0: no limit */
+    uint64_t claimed, unspent;
+} na_quota;
+
+/* Takes room for this many bytes of spool, or says why there is none. */
+na_stop_reason na_quota_take(na_quota *quota, uint64_t spool_bytes);
+
+/* Gives back room that was taken and not used. */
+void na_quota_return(na_quota *quota, uint64_t spool_bytes);
+
+#endif

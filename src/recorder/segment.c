@@ -1,0 +1,279 @@
+#include "recorder/segment.h"
+
+#include "recorder/file.h"
+#include "recorder/quota.h"
+#include "support/boot.h"
+#include "support/clock.h"
+#include "support/vector.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    ROOM_FOR_TABLES = 8192 /* what an empty trace takes, in bytes of spool */
+};
+
+static struct {
+    bool exists;
+    na_file log, windows;
+    na_log_header header;
+    uint64_t log_size;
+    na_quota quota;
+    int error;
+    uint32_t slots, streams, sites;
+    uint32_t *free_slots;
+    size_t free_count, free_capacity;
+} segment;
+
+static atomic_bool stopped;
+
+na_moment na_moment_now(void)
+{
+    na_moment now;
+    na_clock_pair(&now.ticks, &now.monotonic_ns);
+    return now;
+}
+
+static int write_header(void)
+{
+    return na_file_write(&segment.log, 0, &(struct iovec){&segment.header, sizeof segment.header},
+                         1);
+}
+
+/* Zeros are written, not merely reserved: a store into a hole raises SIGBUS on a full disk. */
+static int add_slot(void)
+{
+    static char zeros[NA_WINDOW_BYTES];
+    int error = na_file_write(&segment.windows, (uint64_t)segment.slots * NA_WINDOW_BYTES,
+                              &(struct iovec){zeros, sizeof zeros}, 1);
+    if (!error)
+        na_segment_free_slot(segment.slots++);
+    return error;
+}
+
+static int create(na_file *file, const char *directory, na_place place, const char *name,
+                  const char *suffix)
+{
+    int length = place == NA_PLACE_SPOOL
+                     ? snprintf(file->path, PATH_MAX, "%s/%s%s", directory, name, suffix)
+                     : snprintf(file->path, PATH_MAX, "%s%s%s", na_place_prefix(place), name, suffix);
+    if (length >= PATH_MAX)
+        return ENAMETOOLONG;
+    return na_file_create(file, place == NA_PLACE_SPOOL ? 0666 : 0600);
+}
+
+static void discard(na_file *file)
+{
+    na_file_close(file);
+    unlink(file->path);
+}
+
+static int create_windows(const char *directory, na_place place, const char *name)
+{
+    int error = create(&segment.windows, directory, place, name, NA_WINDOWS_SUFFIX);
+    if (error)
+        return error;
+    segment.slots = segment.free_count = 0;
+    void *probe = NULL;
+    error = add_slot();
+    if (!error)
+        error = na_file_map(&segment.windows, 0, NA_WINDOW_BYTES, &probe);
+    if (error) {
+        discard(&segment.windows);
+        return error;
+    }
+    munmap(probe, NA_WINDOW_BYTES);
+    segment.header.windows_place = place;
+    return 0;
+}
+
+static uint64_t utc_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static void describe_process(na_log_header *header)
+{
+    memcpy(header->magic, NA_SPOOL_MAGIC, sizeof header->magic);
+    header->version = NA_SPOOL_VERSION;
+    header->pid = (uint32_t)getpid();
+    header->clock_is_counter = na_clock_is_counter;
+    na_boot_id(header->boot_id, sizeof header->boot_id);
+    snprintf(header->program, sizeof header->program, "%s", program_invocation_short_name);
+    header->ready = na_moment_now();
+    header->ready_utc_ns = utc_ns();
+}
+
+static void forget(void)
+{
+    free(segment.free_slots);
+    memset(&segment, 0, sizeof segment);
+    stopped = false;
+}
+
+int na_segment_create(const char *directory, uint64_t max_bytes, na_moment opened)
+{
+    char name[40];
+    snprintf(name, sizeof name, "%d-%" PRIx64, (int)getpid(), utc_ns());
+    int error = create(&segment.log, directory, NA_PLACE_SPOOL, name, NA_LOG_SUFFIX);
+    if (error)
+        return error;
+    error = create_windows(directory, NA_PLACE_SPOOL, name);
+    for (na_place place = NA_PLACE_SHM; error && place < NA_PLACE_COUNT; place++)
+        error = create_windows(directory, place, name) ? error : 0;
+    if (!error) {
+        segment.header.opened = opened;
+        describe_process(&segment.header);
+        error = write_header();
+        if (error)
+            discard(&segment.windows);
+    }
+    if (error) {
+        discard(&segment.log);
+        forget();
+        return error;
+    }
+    segment.exists = true;
+    segment.log_size = sizeof segment.header;
+    segment.quota = (na_quota){.directory = directory, .max_bytes = max_bytes};
+    na_segment_take_room(ROOM_FOR_TABLES);
+    return 0;
+}
+
+int na_segment_close(bool drained)
+{
+    if (!segment.exists)
+        return 0;
+    segment.header.closed = na_moment_now();
+    segment.header.is_closed = true;
+    int error = write_header();
+    na_file_close(&segment.log);
+    na_file_close(&segment.windows);
+    if (drained)
+        unlink(segment.windows.path);
+    error = segment.error ? segment.error : error;
+    forget();
+    return error;
+}
+
+void na_segment_abandon(void)
+{
+    if (!segment.exists)
+        return;
+    na_file_close(&segment.log);
+    na_file_close(&segment.windows);
+    forget();
+}
+
+bool na_segment_exists(void)
+{
+    return segment.exists;
+}
+
+bool na_segment_is_stopped(void)
+{
+    return atomic_load_explicit(&stopped, memory_order_relaxed);
+}
+
+void na_segment_stop(na_stop_reason reason, int error)
+{
+    if (!segment.exists || stopped)
+        return;
+    stopped = true;
+    segment.error = error;
+    segment.header.stop_reason = reason;
+    segment.header.stopped = na_moment_now();
+    write_header();
+}
+
+static void fail(int error)
+{
+    na_segment_stop(error == ENOMEM ? NA_STOP_MEMORY : NA_STOP_DISK, error);
+}
+
+void na_segment_count_dropped(uint64_t ranges)
+{
+    if (!segment.exists || ranges == 0)
+        return;
+    segment.header.dropped += ranges;
+    write_header();
+}
+
+bool na_segment_take_room(uint64_t bytes)
+{
+    if (!segment.exists || stopped)
+        return false;
+    na_stop_reason reason = na_quota_take(&segment.quota, bytes);
+    if (reason != NA_STOP_NONE)
+        na_segment_stop(reason, reason == NA_STOP_DISK ? ENOSPC : 0);
+    return reason == NA_STOP_NONE;
+}
+
+void na_segment_return_room(uint64_t bytes)
+{
+    na_quota_return(&segment.quota, bytes);
+}
+
+bool na_segment_write(na_block block, const void *body)
+{
+    if (!segment.exists)
+        return false;
+    block.written = na_moment_now();
+    struct iovec parts[] = {{&block, sizeof block}, {(void *)body, block.length}};
+    int error = na_file_write(&segment.log, segment.log_size, parts, NA_COUNT(parts));
+    if (error) {
+        /* A shorter block may fit later, and the rest of this one must not follow it. */
+        na_file_truncate(&segment.log, segment.log_size);
+        fail(error);
+        return false;
+    }
+    segment.log_size += sizeof block + block.length;
+    return true;
+}
+
+void na_segment_write_text(na_block block, const char *text)
+{
+    block.length = (uint32_t)strnlen(text, NA_LONGEST_TEXT);
+    if (na_segment_take_room(sizeof block + block.length))
+        na_segment_write(block, text);
+}
+
+na_window *na_segment_map_window(uint32_t *slot)
+{
+    int error = segment.free_count ? 0 : add_slot();
+    if (!error && segment.free_count == 0)
+        error = ENOMEM;
+    void *window = NULL;
+    if (!error) {
+        *slot = segment.free_slots[--segment.free_count];
+        error = na_file_map(&segment.windows, (uint64_t)*slot * NA_WINDOW_BYTES, NA_WINDOW_BYTES,
+                            &window);
+    }
+    if (error)
+        fail(error);
+    return error ? NULL : window;
+}
+
+void na_segment_free_slot(uint32_t slot)
+{
+    if (NA_RESERVE(segment.free_slots, segment.free_capacity, segment.free_count + 1))
+        segment.free_slots[segment.free_count++] = slot;
+}
+
+uint32_t na_segment_next_stream(void)
+{
+    return ++segment.streams;
+}
+
+uint32_t na_segment_next_site(void)
+{
+    return segment.sites + 1 < 1U << NA_SITE_BITS ? ++segment.sites : 0;
+}

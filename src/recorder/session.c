@@ -1,0 +1,278 @@
+#include "recorder/session.h"
+
+#include "recorder/lock.h"
+#include "recorder/names.h"
+#include "recorder/segment.h"
+#include "support/clock.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+_Atomic uint32_t na_session_segment;
+atomic_bool na_session_paused;
+
+static struct {
+    char directory[PATH_MAX];
+    uint64_t max_bytes;
+    na_moment opened;
+    uint32_t last_segment;
+    bool records_left_in_windows;
+    na_recording_thread *threads;
+} session;
+
+static _Atomic int64_t dropped_without_window;
+static pthread_key_t thread_key;
+static _Thread_local na_recording_thread *this_thread;
+
+/* The lane of threads that there was no memory for. It never has room. */
+static na_lane dead_end;
+
+static uint32_t current_tid(void)
+{
+    return (uint32_t)syscall(SYS_gettid);
+}
+
+static void begin_segment(void)
+{
+    session.opened = na_moment_now();
+    session.records_left_in_windows = false;
+    dropped_without_window = 0;
+    na_session_segment = ++session.last_segment;
+}
+
+static int create_files(void)
+{
+    int error = na_segment_create(session.directory, session.max_bytes, session.opened);
+    if (error)
+        na_session_segment = 0;
+    else
+        na_names_write_all();
+    return error;
+}
+
+bool na_session_is_writing(uint32_t segment)
+{
+    return segment && segment == na_session_segment && (na_segment_exists() || !create_files());
+}
+
+static void interrupt_threads(void)
+{
+    for (na_recording_thread *thread = session.threads; thread; thread = thread->next)
+        na_writer_interrupt(&thread->writer);
+}
+
+static void flush_dropped(void)
+{
+    int64_t ranges = atomic_exchange(&dropped_without_window, 0);
+    na_segment_count_dropped(ranges > 0 ? (uint64_t)ranges : 0);
+}
+
+static int close_segment(void)
+{
+    na_session_segment = 0;
+    interrupt_threads();
+    for (na_recording_thread *thread = session.threads; thread; thread = thread->next)
+        session.records_left_in_windows |= !na_writer_seal(&thread->writer);
+    flush_dropped();
+    return na_segment_close(!session.records_left_in_windows);
+}
+
+int na_session_open(const char *directory, uint64_t max_bytes, const na_selection *selection)
+{
+    na_lock();
+    close_segment();
+    int error = 0;
+    if (snprintf(session.directory, PATH_MAX, "%s", directory) >= PATH_MAX)
+        error = ENAMETOOLONG;
+    else if (!na_names_select(selection))
+        error = ENOMEM;
+    if (!error) {
+        session.max_bytes = max_bytes;
+        na_session_paused = false;
+        begin_segment();
+        error = create_files();
+    }
+    na_unlock();
+    return error;
+}
+
+int na_session_close(void)
+{
+    na_lock();
+    int error = close_segment();
+    na_unlock();
+    return error;
+}
+
+/* Other threads' stacks are not touched: conversion cuts them at this block's time. */
+void na_session_pause(void)
+{
+    na_lock();
+    if (!atomic_exchange(&na_session_paused, true)) {
+        interrupt_threads();
+        na_segment_write_text((na_block){.kind = NA_BLOCK_PAUSE, .id = current_tid()}, "");
+    }
+    na_unlock();
+}
+
+void na_session_resume(void)
+{
+    na_lock();
+    if (na_session_paused)
+        na_segment_write_text((na_block){.kind = NA_BLOCK_RESUME}, "");
+    na_session_paused = false;
+    na_unlock();
+}
+
+static NA_COLD na_recording_thread *add_thread(void)
+{
+    na_lock();
+    na_recording_thread *thread = calloc(1, sizeof *thread);
+    if (thread && pthread_setspecific(thread_key, thread) == 0) {
+        thread->tid = current_tid();
+        na_writer_interrupt(&thread->writer);
+        thread->next = session.threads;
+        if (thread->next)
+            thread->next->previous = thread;
+        session.threads = this_thread = thread;
+    } else {
+        free(thread);
+        na_segment_stop(NA_STOP_MEMORY, ENOMEM);
+    }
+    na_unlock();
+    return this_thread;
+}
+
+static void remove_thread(void *value)
+{
+    na_recording_thread *thread = value;
+    /* Other keys' destructors may still record. Setting the key again puts this one after them. */
+    if (!thread->exiting) {
+        thread->exiting = true;
+        if (pthread_setspecific(thread_key, thread) == 0)
+            return;
+    }
+    na_lock();
+    session.records_left_in_windows |= !na_writer_leave(&thread->writer);
+    flush_dropped();
+    na_names_forget_thread(thread->tid);
+    *(thread->previous ? &thread->previous->next : &session.threads) = thread->next;
+    if (thread->next)
+        thread->next->previous = thread->previous;
+    na_unlock();
+    this_thread = NULL;
+    for (size_t i = 0; i < thread->stack_count; i++)
+        free(thread->stacks[i].segments);
+    free(thread->stacks);
+    na_map_free(&thread->verdicts);
+    free(thread);
+}
+
+na_recording_thread *na_session_thread(void)
+{
+    na_recording_thread *thread = this_thread;
+    return NA_LIKELY(thread) ? thread : add_thread();
+}
+
+na_lane *na_session_lane(void)
+{
+    na_recording_thread *thread = na_session_thread();
+    return thread ? &thread->writer.lane : &dead_end;
+}
+
+bool na_session_make_room(na_recording_thread *thread, uint32_t segment, size_t words,
+                          uint64_t ticks)
+{
+    na_writer *writer = &thread->writer;
+    if (writer->segment == segment) {
+        if (NA_LIKELY(ticks >> 32 ==
+                          atomic_load_explicit(&writer->lane.epoch, memory_order_relaxed) &&
+                      words <= (size_t)(writer->lane.end - writer->lane.next)))
+            return true;
+        if (na_segment_is_stopped())
+            return false;
+    }
+    na_lock();
+    bool room = na_session_is_writing(segment);
+    if (room && writer->segment != segment)
+        na_writer_join(writer, segment, thread->tid);
+    room = room && na_writer_make_room(writer, words, ticks);
+    if (room && !na_session_paused)
+        atomic_store_explicit(&writer->lane.epoch, ticks >> 32, memory_order_relaxed);
+    else
+        na_writer_interrupt(writer);
+    na_unlock();
+    return room;
+}
+
+void na_session_count_dropped(na_recording_thread *thread, uint32_t segment, int ranges)
+{
+    if (segment != na_session_segment)
+        return;
+    na_window *window = thread->writer.segment == segment ? thread->writer.window : NULL;
+    if (!window) {
+        dropped_without_window += ranges;
+        return;
+    }
+    int64_t count = (int64_t)atomic_load_explicit(&window->dropped, memory_order_relaxed) + ranges;
+    atomic_store_explicit(&window->dropped, count > 0 ? (uint64_t)count : 0, memory_order_relaxed);
+}
+
+void na_session_append(na_lane *lane, uint32_t tag, uint64_t ticks)
+{
+    uint32_t segment = na_session_segment;
+    if (!segment || na_session_paused || lane == &dead_end)
+        return;
+    na_recording_thread *thread = (na_recording_thread *)lane;
+    uint32_t kind = tag >> NA_SITE_BITS;
+    if (na_session_make_room(thread, segment, 1, ticks))
+        atomic_store_explicit(lane->next++, na_record_word(tag, ticks), memory_order_release);
+    else if (kind != NA_RECORD_EXIT)
+        na_session_count_dropped(thread, segment, kind == NA_RECORD_DISCARD ? -1 : 1);
+}
+
+/* The windows are shared with the parent, so nothing may be stored in them. The other threads'
+ * records are left allocated: the hook may still point at their lanes. */
+static void after_fork_in_child(void)
+{
+    for (na_recording_thread *thread = session.threads; thread; thread = thread->next)
+        na_writer_abandon(&thread->writer);
+    session.threads = this_thread;
+    if (this_thread) {
+        this_thread->previous = this_thread->next = NULL;
+        this_thread->tid = current_tid();
+    }
+    na_names_forget_threads();
+    na_segment_abandon();
+    if (na_session_segment)
+        begin_segment();
+    na_unlock();
+}
+
+static void init_once(void)
+{
+    int error = errno;
+    na_clock_init();
+    pthread_key_create(&thread_key, remove_thread);
+    pthread_atfork(na_lock, na_unlock, after_fork_in_child);
+    errno = error;
+}
+
+void na_session_init(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, init_once);
+}
+
+/* A program that calls C's exit has ended in good order. */
+__attribute__((destructor)) static void close_at_exit(void)
+{
+    if (na_session_segment)
+        na_session_close();
+}

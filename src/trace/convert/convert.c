@@ -1,0 +1,164 @@
+#include "trace/convert/convert.h"
+
+#include "support/facts.h"
+#include "trace/convert/replay.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    LARGE_SPOOL_BYTES = 4 << 20
+};
+
+static const char *cut_reason(const na_conversion *segment)
+{
+    if (segment->snapshot.header.stop_reason != NA_STOP_NONE)
+        return "limit";
+    if (segment->snapshot.state == NA_SEGMENT_RUNNING)
+        return "running";
+    return segment->snapshot.state == NA_SEGMENT_CLOSED || segment->replaced ? "exit" : "crash";
+}
+
+/* Ends all that is still open, and returns when. */
+static int64_t cut(na_replay *replay, const na_conversion *segment)
+{
+    const na_snapshot *snapshot = replay->snapshot;
+    na_events *events = &replay->database->events;
+    int64_t time = snapshot->header.stop_reason != NA_STOP_NONE
+                       ? replay->stop_time
+                       : na_timebase_ns(&replay->timebase, snapshot->latest.ticks) + 1;
+    time = time > replay->last_time ? time : replay->last_time + 1;
+
+    size_t open = replay->unfinished.count;
+    for (size_t i = open; i-- > 0;)
+        na_events_end(events, replay->unfinished.rows[i], time, 0);
+    for (size_t i = 0; i < replay->loose_ends.capacity; i++) {
+        na_loose_end *loose = na_map_pointer(replay->loose_ends.slots[i].value);
+        if (loose && loose->row) {
+            na_events_end(events, loose->row, time, 0);
+            open++;
+        }
+        free(loose);
+    }
+    const char *reason = cut_reason(segment);
+    if (open || strcmp(reason, "exit") != 0) {
+        char fact[64];
+        snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tcut\treason=%s", reason);
+        na_replay_fact(replay, snapshot->header.pid, time, fact);
+    }
+    return time;
+}
+
+static void state_dropped(na_replay *replay, int64_t time, uint64_t count)
+{
+    static const char *const reasons[] = {
+        [NA_STOP_MAX_SIZE] = "max-size", [NA_STOP_DISK] = "disk", [NA_STOP_MEMORY] = "memory"};
+    const na_log_header *header = &replay->snapshot->header;
+    char fact[80];
+    snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tdropped\treason=%s\tcount=%" PRIu64,
+             reasons[header->stop_reason], count);
+    na_replay_fact(replay, header->pid, time, fact);
+}
+
+static void convert_segment(na_database *database, na_conversion *segment, na_timebase timebase,
+                            int log, na_job *job)
+{
+    const na_log_header *header = &segment->snapshot.header;
+    bool stopped = header->stop_reason != NA_STOP_NONE;
+    na_replay replay = {
+        .database = database,
+        .snapshot = &segment->snapshot,
+        .job = job,
+        .timebase = timebase,
+        .log = log,
+        .process = (uint64_t)(timebase.machine % 0x7FFF + 1) << 48 |
+                   (uint64_t)(header->pid & 0xFFFFFF) << 24,
+        .stop_time = stopped ? na_timebase_ns(&timebase, header->stopped.ticks) + 1 : INT64_MAX,
+    };
+    na_string program =
+        na_replay_text(&replay, header->program, strnlen(header->program, sizeof header->program));
+    na_replay_require(&replay, na_map_put(&database->programs, replay.process, program + 1ULL));
+    na_replay_definitions(&replay);
+    na_replay_streams(&replay);
+    int64_t end = cut(&replay, segment);
+    database->duration = end > database->duration ? end : database->duration;
+    segment->ranges = replay.ranges;
+    if (stopped) {
+        segment->dropped = replay.dropped + header->dropped;
+        state_dropped(&replay, end, segment->dropped);
+    }
+    na_map_free(&replay.domains);
+    na_map_free(&replay.strings);
+    na_map_free(&replay.loose_ends);
+    free(replay.sites);
+    free(replay.toggles);
+    free(replay.unfinished.rows);
+}
+
+/* By machine, process and time, so that a process's segments follow each other. */
+static int compare_segments(const void *left, const void *right)
+{
+    const na_log_header *a = &(*(const na_snapshot *const *)left)->header;
+    const na_log_header *b = &(*(const na_snapshot *const *)right)->header;
+    int boots = memcmp(a->boot_id, b->boot_id, sizeof a->boot_id);
+    if (boots || a->pid != b->pid)
+        return boots ? boots : a->pid < b->pid ? -1 : 1;
+    return (a->opened.monotonic_ns > b->opened.monotonic_ns) -
+           (a->opened.monotonic_ns < b->opened.monotonic_ns);
+}
+
+static int write_trace(const na_snapshot **snapshots, size_t count, na_timebase *timebases,
+                       na_database *database, na_job *job, const char **culprit)
+{
+    qsort(snapshots, count, sizeof(const na_snapshot *), compare_segments);
+    database->start_utc_ns = na_timebase_fit(snapshots, count, timebases);
+    for (size_t i = 0; i < count && !database->events.pages.error; i++) {
+        na_conversion *segment = (na_conversion *)snapshots[i]; /* its first member */
+        segment->replaced = snapshots[i]->state == NA_SEGMENT_CRASHED && i + 1 < count &&
+                            snapshots[i + 1]->header.pid == snapshots[i]->header.pid &&
+                            timebases[i + 1].machine == timebases[i].machine;
+        int log = open(snapshots[i]->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (log < 0) {
+            *culprit = snapshots[i]->path;
+            return errno;
+        }
+        convert_segment(database, segment, timebases[i], log, job);
+        close(log);
+    }
+    return 0;
+}
+
+int na_convert(na_conversion *segments, size_t count, const char *output, na_job *job,
+               const char **culprit)
+{
+    const na_snapshot **readable = calloc(count + 1, sizeof(const na_snapshot *));
+    na_timebase *timebases = calloc(count + 1, sizeof *timebases);
+    na_database *database = calloc(1, sizeof *database);
+    int error = readable && timebases && database ? 0 : ENOMEM;
+    size_t readable_count = 0;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        na_snapshot *snapshot = &segments[i].snapshot;
+        error = na_snapshot_take(snapshot, job);
+        if (error) {
+            *culprit = snapshot->path;
+        } else if (na_snapshot_is_readable(snapshot)) {
+            readable[readable_count++] = snapshot;
+            bytes += snapshot->record_bytes;
+        }
+    }
+    if (!error)
+        error = na_database_create(database, output, bytes > LARGE_SPOOL_BYTES);
+    if (!error) {
+        na_job_stage(job, "Converting", bytes);
+        error = write_trace(readable, readable_count, timebases, database, job, culprit);
+        error = na_database_close(database, error, job);
+    }
+    free(database);
+    free(timebases);
+    free(readable);
+    return error;
+}

@@ -1,0 +1,196 @@
+#include "trace/convert/database.h"
+
+#include <errno.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+
+#define APPLICATION_ID "1314280513" /* "NVTA" */
+#define TRACE_VERSION "1"
+
+/* A failed conversion is thrown away whole, so the file needs no journal. */
+#define NO_JOURNAL "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+
+static const char schema[] =
+    "PRAGMA auto_vacuum = NONE;" NO_JOURNAL "BEGIN;"
+    "PRAGMA application_id = " APPLICATION_ID "; PRAGMA user_version = " TRACE_VERSION ";"
+    "CREATE TABLE NVTX_EVENTS (start INTEGER NOT NULL, end INTEGER, eventType INTEGER NOT NULL,"
+    " rangeId INTEGER, category INTEGER, color INTEGER, text TEXT, globalTid INTEGER,"
+    " endGlobalTid INTEGER, textId INTEGER, domainId INTEGER, uint64Value INTEGER,"
+    " int64Value INTEGER, doubleValue REAL, uint32Value INTEGER, int32Value INTEGER,"
+    " floatValue REAL);"
+    "CREATE TABLE StringIds (id INTEGER NOT NULL PRIMARY KEY, value TEXT NOT NULL);"
+    "CREATE TABLE ThreadNames (nameId INTEGER NOT NULL, priority INTEGER, globalTid INTEGER);"
+    "CREATE TABLE PROCESSES (globalPid INTEGER, pid INTEGER, name TEXT);"
+    "CREATE TABLE ANALYSIS_DETAILS (globalVid INTEGER NOT NULL, duration INTEGER NOT NULL,"
+    " startTime INTEGER NOT NULL, stopTime INTEGER NOT NULL);"
+    "CREATE TABLE TARGET_INFO_SESSION_START_TIME (utcEpochNs INTEGER, utcTime TEXT,"
+    " localTime TEXT);"
+    "COMMIT;";
+
+/* A connection that does nothing more after its first error. */
+typedef struct {
+    sqlite3 *handle;
+    sqlite3_stmt *statement;
+    int error;
+    na_job *job;
+    size_t steps;
+} connection;
+
+static void check(connection *sql, int result)
+{
+    if (sql->error || result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW)
+        return;
+    int cause = sqlite3_system_errno(sql->handle);
+    sql->error = result == SQLITE_NOMEM  ? ENOMEM
+                 : result == SQLITE_FULL ? ENOSPC
+                 : cause                 ? cause
+                                         : EIO;
+}
+
+/* The file is private, so it needs no locks, which some cluster file systems refuse. */
+static connection open_file(const char *path, na_job *job)
+{
+    connection sql = {.job = job};
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    int result = sqlite3_open_v2(path, &sql.handle, flags, "unix-none");
+    check(&sql, result);
+    return sql;
+}
+
+static int close_file(connection *sql)
+{
+    sqlite3_finalize(sql->statement);
+    sqlite3_close(sql->handle);
+    return sql->error;
+}
+
+static void execute(connection *sql, const char *text)
+{
+    if (!sql->error)
+        check(sql, sqlite3_exec(sql->handle, text, NULL, NULL, NULL));
+}
+
+static void prepare(connection *sql, const char *text)
+{
+    sqlite3_finalize(sql->statement);
+    sql->statement = NULL;
+    if (!sql->error)
+        check(sql, sqlite3_prepare_v2(sql->handle, text, -1, &sql->statement, NULL));
+}
+
+/* Runs the prepared statement with these numbers, and then `text` if it is not NULL. */
+static void run(connection *sql, const int64_t *numbers, int count, const char *text)
+{
+    if (sql->error)
+        return;
+    for (int i = 0; i < count; i++)
+        sqlite3_bind_int64(sql->statement, i + 1, numbers[i]);
+    if (text)
+        check(sql, sqlite3_bind_text(sql->statement, count + 1, text, -1, SQLITE_STATIC));
+    check(sql, sqlite3_step(sql->statement));
+    sqlite3_reset(sql->statement);
+    if (!na_job_tick(sql->job, sql->steps++))
+        sql->error = ECANCELED;
+}
+
+int na_database_create(na_database *database, const char *path, bool is_large)
+{
+    database->path = path;
+    connection sql = open_file(path, NULL);
+    execute(&sql, is_large ? "PRAGMA page_size = 32768" : "PRAGMA page_size = 4096");
+    execute(&sql, schema);
+    prepare(&sql, "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size"
+                  " WHERE name = 'NVTX_EVENTS'");
+    if (!sql.error)
+        check(&sql, sqlite3_step(sql.statement));
+    uint32_t root = (uint32_t)sqlite3_column_int(sql.statement, 0);
+    uint32_t page_size = (uint32_t)sqlite3_column_int(sql.statement, 1);
+    int error = close_file(&sql);
+    if (!error && na_pages_open(&database->events.pages, path, page_size, root))
+        error = na_pages_close(&database->events.pages);
+    return error;
+}
+
+static void apply_corrections(connection *sql, const na_events *events)
+{
+    prepare(sql, "UPDATE NVTX_EVENTS SET end = ?2, endGlobalTid = nullif(?3, 0) WHERE rowid = ?1");
+    for (size_t i = 0; i < events->correction_count; i++) {
+        const na_correction *fix = &events->corrections[i];
+        if (fix->end >= 0)
+            run(sql, (int64_t[]){(int64_t)fix->row, fix->end, (int64_t)fix->end_thread}, 3, NULL);
+    }
+    prepare(sql, "DELETE FROM NVTX_EVENTS WHERE rowid = ?");
+    for (size_t i = 0; i < events->correction_count; i++) {
+        if (events->corrections[i].end < 0)
+            run(sql, (int64_t[]){(int64_t)events->corrections[i].row}, 1, NULL);
+    }
+}
+
+static void write_strings(connection *sql, const na_strings *strings)
+{
+    prepare(sql, "INSERT INTO StringIds VALUES (?, ?)");
+    for (size_t id = 1; id <= strings->count; id++)
+        run(sql, (int64_t[]){(int64_t)id}, 1, na_strings_text(strings, (na_string)id));
+}
+
+static void write_namings(connection *sql, const na_database *database)
+{
+    prepare(sql, "INSERT INTO NVTX_EVENTS (start, eventType, globalTid, domainId, category, text)"
+                 " VALUES (?, ?, ?, ?, nullif(?, 0), ?)");
+    for (size_t i = 0; i < database->naming_count; i++) {
+        const na_naming *row = &database->namings[i];
+        run(sql, (int64_t[]){row->time, row->type, (int64_t)row->thread, row->domain, row->category},
+            5, na_strings_text(&database->strings, row->text));
+    }
+    /* A thread has one row here, with its last name. */
+    na_map named = {0};
+    prepare(sql, "INSERT INTO ThreadNames (nameId, globalTid) VALUES (?, ?)");
+    for (size_t i = database->naming_count; i-- > 0;) {
+        const na_naming *row = &database->namings[i];
+        if (row->type != NA_TYPE_THREAD_NAME || !row->text || na_map_get(&named, row->thread))
+            continue;
+        run(sql, (int64_t[]){row->text, (int64_t)row->thread}, 2, NULL);
+        if (!na_map_put(&named, row->thread, 1))
+            sql->error = ENOMEM;
+    }
+    na_map_free(&named);
+}
+
+static void write_run(connection *sql, const na_database *database)
+{
+    prepare(sql, "INSERT INTO PROCESSES VALUES (?1, ?1 >> 24 & 0xFFFFFF, ?2)");
+    for (size_t i = 0; i < database->programs.capacity; i++) {
+        na_map_slot process = database->programs.slots[i];
+        if (process.value)
+            run(sql, (int64_t[]){(int64_t)process.key}, 1,
+                na_strings_text(&database->strings, (na_string)(process.value - 1)));
+    }
+    prepare(sql, "INSERT INTO ANALYSIS_DETAILS VALUES (1 << 48, ?1, 0, ?1)");
+    run(sql, &database->duration, 1, NULL);
+    prepare(sql, "INSERT INTO TARGET_INFO_SESSION_START_TIME VALUES (?1,"
+                 " strftime('%Y-%m-%dT%H:%M:%S', ?1 / 1000000000, 'unixepoch'),"
+                 " strftime('%Y-%m-%dT%H:%M:%S', ?1 / 1000000000, 'unixepoch', 'localtime'))");
+    run(sql, (int64_t[]){(int64_t)(database->start_utc_ns % (UINT64_C(1) << 62))}, 1, NULL);
+}
+
+int na_database_close(na_database *database, int error, na_job *job)
+{
+    if (error)
+        database->events.pages.error = error;
+    error = na_events_close(&database->events);
+    if (!error) {
+        connection sql = open_file(database->path, job);
+        execute(&sql, NO_JOURNAL "BEGIN");
+        apply_corrections(&sql, &database->events);
+        write_strings(&sql, &database->strings);
+        write_namings(&sql, database);
+        write_run(&sql, database);
+        execute(&sql, "COMMIT");
+        error = close_file(&sql);
+    }
+    free(database->events.corrections);
+    free(database->namings);
+    na_map_free(&database->programs);
+    na_strings_free(&database->strings);
+    return error;
+}

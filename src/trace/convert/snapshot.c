@@ -1,0 +1,303 @@
+#include "trace/convert/snapshot.h"
+
+#include "support/boot.h"
+#include "support/clock.h"
+#include "support/vector.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Returns ENODATA at the end of the file. */
+static int read_exactly(int file, void *buffer, size_t length, uint64_t offset)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t count = pread(file, (char *)buffer + done, length - done, (off_t)(offset + done));
+        if (count == 0)
+            return ENODATA;
+        if (count < 0 && errno != EINTR)
+            return errno;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+static uint64_t size_of(int file)
+{
+    struct stat status;
+    return fstat(file, &status) == 0 && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+}
+
+static int read_header(na_snapshot *snapshot, int log)
+{
+    na_log_header *header = &snapshot->header;
+    uint64_t size = size_of(log);
+    int error = read_exactly(log, header, size < sizeof *header ? size : sizeof *header, 0);
+    if (size == 0)
+        snapshot->state = NA_SEGMENT_EMPTY;
+    else if (memcmp(header->magic, NA_SPOOL_MAGIC, sizeof header->magic) != 0)
+        snapshot->state = NA_SEGMENT_FOREIGN;
+    else if (header->version > NA_SPOOL_VERSION)
+        snapshot->state = NA_SEGMENT_NEWER;
+    else if (size < sizeof *header || header->version == 0 ||
+             header->windows_place >= NA_PLACE_COUNT || header->stop_reason > NA_STOP_MEMORY)
+        snapshot->state = NA_SEGMENT_FOREIGN; // NOLINT(bugprone-branch-clone)
+    else
+        snapshot->state = header->is_closed ? NA_SEGMENT_CLOSED : NA_SEGMENT_CRASHED;
+    return error;
+}
+
+static int find_windows(na_snapshot *snapshot)
+{
+    const char *stem = snapshot->path, *prefix = "", *slash = strrchr(stem, '/');
+    if (snapshot->header.windows_place != NA_PLACE_SPOOL) {
+        prefix = na_place_prefix(snapshot->header.windows_place);
+        stem = slash ? slash + 1 : stem;
+    }
+    const char *dot = strrchr(stem, '.');
+    int length = (int)(dot ? (size_t)(dot - stem) : strlen(stem));
+    if (asprintf(&snapshot->windows_path, "%s%.*s" NA_WINDOWS_SUFFIX, prefix, length, stem) >= 0)
+        return 0;
+    snapshot->windows_path = NULL;
+    return ENOMEM;
+}
+
+static bool is_from_this_boot(const na_log_header *header)
+{
+    char boot_id[NA_BOOT_ID_BYTES];
+    na_boot_id(boot_id, sizeof boot_id);
+    return !memcmp(boot_id, header->boot_id, sizeof boot_id);
+}
+
+/* Locks end with the process and at exec, and mean the same in every container. */
+static bool writer_is_alive(const na_log_header *header, int file)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    if (file < 0)
+        return false;
+    if (fcntl(file, F_OFD_GETLK, &lock) == 0)
+        return lock.l_type != F_UNLCK;
+    pid_t pid = (pid_t)header->pid;
+    return pid > 0 && is_from_this_boot(header) && (kill(pid, 0) == 0 || errno == EPERM);
+}
+
+static int add_block(na_snapshot *snapshot, na_indexed_block block)
+{
+    if (!NA_RESERVE(snapshot->blocks, snapshot->block_capacity, snapshot->block_count + 1))
+        return ENOMEM;
+    snapshot->blocks[snapshot->block_count++] = block;
+    return 0;
+}
+
+typedef struct {
+    na_chunk chunk;
+    uint64_t dropped;
+    uint64_t words[NA_WINDOW_WORDS];
+} window_copy;
+
+/* The words of whole records on which two copies agree. A running thread may have changed the
+ * rest meanwhile. If it drained the window, the log has those records. */
+static size_t settled_words(const window_copy *first, const window_copy *second)
+{
+    if (first->chunk.stream == 0 || memcmp(&first->chunk, &second->chunk, sizeof(na_chunk)) != 0)
+        return 0;
+    size_t count = 0;
+    while (count < NA_WINDOW_WORDS && first->words[count]) {
+        size_t words = na_record_words(first->words[count]);
+        if (words > NA_WINDOW_WORDS - count ||
+            memcmp(first->words + count, second->words + count, words * sizeof(uint64_t)) != 0)
+            break;
+        count += words;
+    }
+    return count;
+}
+
+static int add_window(na_snapshot *snapshot, const window_copy *copies)
+{
+    size_t length = settled_words(copies, copies + 1) * sizeof(uint64_t);
+    if (length == 0)
+        return 0;
+    na_block block = {.kind = NA_BLOCK_CHUNK, .length = (uint32_t)length, .chunk = copies->chunk};
+    uint64_t *words = malloc(length);
+    if (!words || add_block(snapshot, (na_indexed_block){.block = block, .copy = words})) {
+        free(words);
+        return ENOMEM;
+    }
+    memcpy(words, copies->words, length);
+    return 0;
+}
+
+static int copy_windows(na_snapshot *snapshot, int file, uint64_t *dropped, na_job *job)
+{
+    window_copy *copies = malloc(2 * sizeof *copies);
+    int error = copies ? 0 : ENOMEM;
+    uint64_t size = size_of(file);
+    for (uint64_t at = 0; !error && at + NA_WINDOW_BYTES <= size; at += NA_WINDOW_BYTES) {
+        for (int i = 0; !error && i < 2; i++)
+            error = read_exactly(file, copies + i, NA_WINDOW_BYTES, at);
+        if (!error) {
+            *dropped += copies->dropped;
+            error = na_job_advance(job, 0) ? add_window(snapshot, copies) : ECANCELED;
+        }
+    }
+    free(copies);
+    return error;
+}
+
+static bool is_plausible(const na_block *block)
+{
+    if (block->kind == NA_BLOCK_CHUNK)
+        return block->length % sizeof(uint64_t) == 0 &&
+               block->length / sizeof(uint64_t) <= NA_WINDOW_WORDS;
+    return block->kind > NA_BLOCK_CHUNK && block->kind <= NA_BLOCK_RESUME &&
+           block->length <= NA_LONGEST_TEXT;
+}
+
+static void note_moment(na_snapshot *snapshot, na_moment moment)
+{
+    if (moment.monotonic_ns > snapshot->latest.monotonic_ns)
+        snapshot->latest = moment;
+}
+
+static int index_log(na_snapshot *snapshot, int log, na_job *job)
+{
+    uint64_t size = size_of(log), at = sizeof snapshot->header;
+    while (at + sizeof(na_block) <= size) {
+        na_indexed_block found = {.offset = at + sizeof(na_block)};
+        int error = read_exactly(log, &found.block, sizeof found.block, at);
+        if (error)
+            return error == ENODATA ? 0 : error; /* a writer took back a failed block */
+        if (!is_plausible(&found.block)) {
+            snapshot->damaged = true;
+            break;
+        }
+        if (found.offset + found.block.length > size)
+            break;
+        at = found.offset + found.block.length;
+        note_moment(snapshot, found.block.written);
+        if (add_block(snapshot, found))
+            return ENOMEM;
+        if (!na_job_tick(job, snapshot->block_count))
+            return ECANCELED;
+    }
+    /* A kill can tear the last block. Its records are still in their window. */
+    snapshot->damaged |= at != size && snapshot->state == NA_SEGMENT_CLOSED;
+    return 0;
+}
+
+static bool belongs_to_stream(const na_block *block)
+{
+    return block->kind == NA_BLOCK_CHUNK || block->kind == NA_BLOCK_THREAD_END;
+}
+
+static int compare_blocks(const void *left_item, const void *right_item)
+{
+    const na_indexed_block *left = left_item, *right = right_item;
+    const na_block *a = &left->block, *b = &right->block;
+    if (belongs_to_stream(a) != belongs_to_stream(b))
+        return belongs_to_stream(a) ? -1 : 1;
+    if (belongs_to_stream(a)) {
+        if (a->chunk.stream != b->chunk.stream)
+            return a->chunk.stream < b->chunk.stream ? -1 : 1;
+        if (a->chunk.sequence != b->chunk.sequence)
+            return a->chunk.sequence < b->chunk.sequence ? -1 : 1;
+        if (a->kind != b->kind)
+            return a->kind < b->kind ? -1 : 1;
+        /* The log's chunk comes before the window that it was drained from, and wins. */
+        if (!left->copy != !right->copy)
+            return left->copy ? 1 : -1;
+    }
+    return (left->offset > right->offset) - (left->offset < right->offset);
+}
+
+static void sort_blocks(na_snapshot *snapshot)
+{
+    if (snapshot->block_count)
+        qsort(snapshot->blocks, snapshot->block_count, sizeof *snapshot->blocks, compare_blocks);
+    for (size_t i = 0; i < snapshot->block_count; i++) {
+        const na_block *block = &snapshot->blocks[i].block;
+        snapshot->stream_block_count += belongs_to_stream(block);
+        snapshot->record_bytes += block->kind == NA_BLOCK_CHUNK ? block->length : 0;
+    }
+}
+
+static void note_present(na_snapshot *snapshot)
+{
+    na_clock_init();
+    if (!is_from_this_boot(&snapshot->header))
+        return;
+    na_moment now;
+    na_clock_pair(&now.ticks, &now.monotonic_ns);
+    if (!snapshot->header.clock_is_counter)
+        note_moment(snapshot, (na_moment){now.monotonic_ns, now.monotonic_ns});
+    else if (na_clock_is_counter)
+        note_moment(snapshot, now);
+}
+
+/* The windows come first: whatever leaves them later is in the log, as is all that they refer to.
+ * The header is read again after them, for a segment that closed or stopped meanwhile. */
+static int read_files(na_snapshot *snapshot, int log, na_job *job)
+{
+    na_log_header *header = &snapshot->header;
+    int windows = open(snapshot->windows_path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (windows < 0 && errno != ENOENT)
+        return errno;
+    bool alive = writer_is_alive(header, log) || writer_is_alive(header, windows);
+    uint64_t dropped = 0;
+    int error = windows < 0 ? 0 : copy_windows(snapshot, windows, &dropped, job);
+    if (windows >= 0)
+        close(windows);
+    if (!error)
+        error = read_header(snapshot, log);
+    if (error || !na_snapshot_is_readable(snapshot))
+        return error;
+
+    if (snapshot->state == NA_SEGMENT_CRASHED) {
+        header->dropped += dropped;
+        snapshot->state = alive ? NA_SEGMENT_RUNNING : NA_SEGMENT_CRASHED;
+        snapshot->damaged = windows < 0 && !alive;
+    }
+    snapshot->latest = header->ready;
+    note_moment(snapshot, header->stopped);
+    note_moment(snapshot, header->closed);
+    error = index_log(snapshot, log, job);
+    if (snapshot->state == NA_SEGMENT_RUNNING)
+        note_present(snapshot);
+    sort_blocks(snapshot);
+    return error;
+}
+
+int na_snapshot_take(na_snapshot *snapshot, na_job *job)
+{
+    int log = open(snapshot->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (log < 0)
+        return errno;
+    int error = read_header(snapshot, log);
+    if (!error)
+        error = find_windows(snapshot);
+    if (!error && na_snapshot_is_readable(snapshot))
+        error = read_files(snapshot, log, job);
+    close(log);
+    return error;
+}
+
+void na_snapshot_free(na_snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->block_count; i++)
+        free(snapshot->blocks[i].copy);
+    free(snapshot->blocks);
+    free(snapshot->windows_path);
+}
+
+int na_snapshot_read(int log, const na_indexed_block *block, void *body)
+{
+    if (!block->copy)
+        return read_exactly(log, body, block->block.length, block->offset);
+    memcpy(body, block->copy, block->block.length);
+    return 0;
+}
