@@ -17,9 +17,9 @@ from setuptools.command.build_ext import build_ext
 # Each extension is every C file in its folders under src/, and in src/support/.
 EXTENSIONS = {
     "_hook": "hook hook/manual",
-    "_farewell": ("farewell", "rt"),
+    "_farewell": "farewell",
     "_recorder": "recorder",
-    "_convert": "trace/convert/binding trace/convert",
+    "_convert": "trace/convert/binding trace/convert trace/model",
     "_trace": "trace/reports/binding trace/reports trace/read trace/model",
     "_calltree": "trace/calltree/binding trace/calltree trace/model",
     "_timeline": "trace/timeline/binding trace/timeline trace/model",

@@ -13,8 +13,10 @@
 static uint32_t define_site(nvtxDomainHandle_t domain, const char *name, uint32_t category,
                             uint32_t color)
 {
-    na_block block = {
-        .kind = NA_BLOCK_SITE, .domain = na_domain_id(domain), .category = category, .color = color};
+    na_block block = {.kind = NA_BLOCK_SITE,
+                      .domain = na_domain_id(domain),
+                      .category = category,
+                      .color = color};
     na_lock();
     /* A stopped segment still gives ids, so that the calls it misses are counted. */
     if (na_session_is_writing(na_session_segment))

@@ -60,9 +60,10 @@ static int add_slot(void)
 static int create(na_file *file, const char *directory, na_place place, const char *name,
                   const char *suffix)
 {
-    int length = place == NA_PLACE_SPOOL
-                     ? snprintf(file->path, PATH_MAX, "%s/%s%s", directory, name, suffix)
-                     : snprintf(file->path, PATH_MAX, "%s%s%s", na_place_prefix(place), name, suffix);
+    int length =
+        place == NA_PLACE_SPOOL
+            ? snprintf(file->path, PATH_MAX, "%s/%s%s", directory, name, suffix)
+            : snprintf(file->path, PATH_MAX, "%s%s%s", na_place_prefix(place), name, suffix);
     if (length >= PATH_MAX)
         return ENAMETOOLONG;
     return na_file_create(file, place == NA_PLACE_SPOOL ? 0666 : 0600);

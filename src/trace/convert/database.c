@@ -139,8 +139,9 @@ static void write_namings(connection *sql, const na_database *database)
                  " VALUES (?, ?, ?, ?, nullif(?, 0), ?)");
     for (size_t i = 0; i < database->naming_count; i++) {
         const na_naming *row = &database->namings[i];
-        run(sql, (int64_t[]){row->time, row->type, (int64_t)row->thread, row->domain, row->category},
-            5, na_strings_text(&database->strings, row->text));
+        run(sql,
+            (int64_t[]){row->time, row->type, (int64_t)row->thread, row->domain, row->category}, 5,
+            na_strings_text(&database->strings, row->text));
     }
     /* A thread has one row here, with its last name. */
     na_map named = {0};

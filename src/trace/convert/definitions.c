@@ -79,8 +79,9 @@ static void add_toggle(na_replay *replay, const na_block *block, int64_t time)
 static void define(na_replay *replay, const na_block *block, na_string text)
 {
     int64_t time = na_timebase_ns(&replay->timebase, block->written.ticks);
-    na_naming naming = {
-        .time = time, .thread = na_replay_thread(replay, replay->snapshot->header.pid), .text = text};
+    na_naming naming = {.time = time,
+                        .thread = na_replay_thread(replay, replay->snapshot->header.pid),
+                        .text = text};
     switch (block->kind) {
     case NA_BLOCK_DOMAIN:
         add_domain(replay, block->id, naming);
@@ -124,7 +125,8 @@ void na_replay_definitions(na_replay *replay)
         const na_indexed_block *entry = &snapshot->blocks[i];
         if (!na_replay_require(replay, NA_RESERVE(text, capacity, entry->block.length + 1)))
             break;
-        *error = na_job_tick(replay->job, i) ? na_snapshot_read(replay->log, entry, text) : ECANCELED;
+        *error =
+            na_job_tick(replay->job, i) ? na_snapshot_read(replay->log, entry, text) : ECANCELED;
         if (!*error)
             define(replay, &entry->block, na_replay_text(replay, text, entry->block.length));
     }

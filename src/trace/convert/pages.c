@@ -139,7 +139,8 @@ void na_pages_add(na_pages *pages, uint64_t row, const na_cell_buffer *buffer, n
 static void fill_interior(na_pages *pages, const na_child *children, size_t count)
 {
     for (size_t i = 0; i + 1 < count; i++) {
-        unsigned char *at = put_varint_before(pages->page + pages->content, children[i].last_row) - 4;
+        unsigned char *at =
+            put_varint_before(pages->page + pages->content, children[i].last_row) - 4;
         put_32(at, children[i].page);
         pages->content = (uint32_t)(at - pages->page);
         put_16(pages->page + INTERIOR_HEADER + 2 * (size_t)pages->cells++, pages->content);

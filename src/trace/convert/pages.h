@@ -58,7 +58,8 @@ NA_INLINE void na_cell_store(na_cell *cell, unsigned type, uint64_t bits, unsign
 
 NA_INLINE void na_cell_integer(na_cell *cell, int64_t value)
 {
-    static const unsigned char types[] = {1, 2, 3, 4, 5, 5, 6, 6}, sizes[] = {1, 2, 3, 4, 6, 6, 8, 8};
+    static const unsigned char types[] = {1, 2, 3, 4, 5, 5, 6, 6},
+                               sizes[] = {1, 2, 3, 4, 6, 6, 8, 8};
     unsigned extra_bytes = (63U - (unsigned)__builtin_clrsbll(value)) / 8;
     na_cell_store(cell, types[extra_bytes], (uint64_t)value, sizes[extra_bytes]);
 }

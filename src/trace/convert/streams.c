@@ -269,7 +269,8 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
                          ? na_snapshot_read(replay->log, entry, words)
                          : ECANCELED;
             if (!*error)
-                intact = replay_chunk(&self, block->chunk.epoch, words, block->length / sizeof *words);
+                intact =
+                    replay_chunk(&self, block->chunk.epoch, words, block->length / sizeof *words);
         }
     }
     replay->snapshot->damaged |= !intact;

@@ -31,8 +31,9 @@ static double rate(const na_snapshot *const *snapshots, size_t count, const na_l
             last = other->latest;
     }
     double ticks = span(first.ticks, last.ticks);
-    return header->clock_is_counter && ticks > 0 ? span(first.monotonic_ns, last.monotonic_ns) / ticks
-                                                 : 1;
+    return header->clock_is_counter && ticks > 0
+               ? span(first.monotonic_ns, last.monotonic_ns) / ticks
+               : 1;
 }
 
 uint64_t na_timebase_fit(const na_snapshot *const *snapshots, size_t count, na_timebase *bases)
