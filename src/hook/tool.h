@@ -33,4 +33,32 @@ nvtxDomainHandle_t na_tool_domain(const char *name);
  * keep the result until na_tool.verdicts changes. */
 bool na_tool_allows(const char *domain, const char *category);
 
+/* True if automatic ranges use this domain, so that a manual push or pop there would meet them.
+ * Takes a lock: keep the result until na_tool.verdicts changes. */
+bool na_tool_is_automatic(nvtxDomainHandle_t domain);
+
+/* The rest is for the session, which makes one such call at a time. */
+
+/* Turns to the tool that NVTX finds. Returns false if it finds none. */
+bool na_tool_attach_outside(void);
+
+/* Turns to the recorder in `library`, and begins a segment. Returns NULL, or why it could not. */
+const char *na_tool_open_recorder(const char *library, const char *directory, uint64_t max_bytes);
+
+/* Ends the segment and turns back to the outside tool, if any. Returns an errno value or 0. */
+int na_tool_close_recorder(void);
+
+/* Copies the filters. The recorder takes them at its next segment. False if memory ran out. */
+bool na_tool_select(const na_selection *selection);
+
+/* Creates a domain for automatic ranges. */
+nvtxDomainHandle_t na_tool_automatic_domain(const char *name);
+
+/* Visits the domain and category names that filters were asked about. `visit` runs under a lock,
+ * so it must not call Python. */
+void na_tool_each_label(void (*visit)(bool is_domain, const char *name, void *context),
+                        void *context);
+
+void na_tool_after_fork(void);
+
 #endif

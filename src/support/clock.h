@@ -22,19 +22,23 @@ void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);
 /* Spins for up to a millisecond the first time, to measure the counter. Not thread-safe then. */
 double na_clock_ticks_per_ns(void);
 
-NA_INLINE uint64_t na_clock_ticks(void)
+/* Only where na_clock_is_counter. */
+NA_INLINE uint64_t na_clock_counter(void)
 {
 #if defined(__x86_64__)
-    if (NA_LIKELY(na_clock_is_counter))
-        return __builtin_ia32_rdtsc();
+    return __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
-    if (NA_LIKELY(na_clock_is_counter)) {
-        uint64_t ticks;
-        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-        return ticks;
-    }
-#endif
+    uint64_t ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+#else
     return na_clock_monotonic_ns();
+#endif
+}
+
+NA_INLINE uint64_t na_clock_ticks(void)
+{
+    return NA_LIKELY(na_clock_is_counter) ? na_clock_counter() : na_clock_monotonic_ns();
 }
 
 #endif

@@ -1,0 +1,68 @@
+"""Turns checked options into the hook's settings."""
+
+from __future__ import annotations
+
+import os
+
+from nvtxauto import _hook
+from nvtxauto._options import Options
+
+# The numbers are shared with src/hook/settings.h.
+INCLUDE, EXCLUDE, COLLAPSE, ASSIGN_DOMAIN = range(4)
+
+# Where torch.compile begins to trace a frame, and to compile a graph (backward ones come late).
+_COMPILER = ("torch._dynamo.convert_frame", "torch._inductor.compile_fx:*compile*")
+
+
+def user_rules(options: Options) -> list[tuple[int, str, str]]:
+    """Return each rule's action, pattern as it was given, and domain."""
+    return [
+        *((INCLUDE, pattern, "") for pattern in options.include),
+        *((EXCLUDE, pattern, "") for pattern in options.exclude),
+        *((COLLAPSE, pattern, "") for pattern in options.collapse),
+        *((ASSIGN_DOMAIN, pattern, name) for name, pattern in options.domain if pattern),
+    ]
+
+
+def resolve(pattern: str) -> str:
+    """Make a path that starts from the current or the home folder absolute."""
+    if pattern.startswith(("./", "../", "~/")):
+        return os.path.abspath(os.path.expanduser(pattern))
+    return pattern
+
+
+def select(options: Options) -> None:
+    """Apply the domain and category filters."""
+    lists = (
+        options.include_domain,
+        options.exclude_domain,
+        options.include_category,
+        options.exclude_category,
+    )
+    _hook.select(*("".join(f"{glob}\n" for glob in globs) for globs in lists))
+
+
+def configure(options: Options, *, to_recorder: bool, batches: bool) -> None:
+    rules = [(action, resolve(pattern), name) for action, pattern, name in user_rules(options)]
+    if options.collapse_compiler:
+        rules += [(COLLAPSE, pattern, "") for pattern in _COMPILER]
+    call_ns = live_call_ns = 0.0
+    if options.budget:
+        from nvtxauto._cost import call_costs
+
+        costs = call_costs()
+        live_call_ns = costs.live
+        call_ns = costs.bounded if to_recorder or batches else costs.live
+    _hook.configure(
+        rules=tuple(rules),
+        domain=["python", *(name for name, pattern in options.domain if not pattern)][-1],
+        linenos=options.linenos,
+        c_functions=options.annotate_cfuncs,
+        own_code=options.own_code,
+        batches=batches,
+        max_depth=min(options.max_depth, 2**31),
+        min_ns=options.min_duration,
+        budget=options.budget,
+        call_ns=call_ns,
+        live_call_ns=live_call_ns,
+    )

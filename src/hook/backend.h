@@ -1,0 +1,23 @@
+/* backend.h: gets events from the interpreter: monitoring.c from 3.12 on, else setprofile.c.
+ *
+ * Each may run audit hooks, and returns false with an exception set. */
+#ifndef NA_BACKEND_H
+#define NA_BACKEND_H
+
+#include "hook/objects.h"
+
+bool na_backend_init(void);
+
+/* Turns on the events that are wanted now, on all threads, also where they were switched off. */
+bool na_backend_start(void);
+
+/* Returns when no other thread is changing its stack. Call it right after a period has ended. */
+bool na_backend_quiesce(void);
+
+/* Removes the events that are no longer wanted. */
+bool na_backend_update(void);
+
+/* True if another profiler has taken the calling thread's events away. */
+bool na_backend_was_displaced(void);
+
+#endif

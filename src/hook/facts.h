@@ -1,0 +1,20 @@
+/* facts.h: sends facts about the trace, as docs/facts.md defines them. */
+#ifndef NA_HOOK_FACTS_H
+#define NA_HOOK_FACTS_H
+
+#include <stdint.h>
+
+/* `fields` holds keys and values in turn, then NULL. Does nothing without a tool. */
+void na_fact(const char *kind, const char *const *fields);
+#define NA_FACT(kind, ...) na_fact(kind, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Does nothing for a count of 0. */
+void na_fact_dropped(const char *reason, uint64_t count);
+
+typedef struct {
+    char digits[24];
+} na_decimal;
+
+na_decimal na_decimal_of(uint64_t number);
+
+#endif

@@ -1,0 +1,53 @@
+/* identity.h: who a function is: its names, its file, and whose code it is.
+ *
+ * All of it comes from C fields and plain dictionaries, so no code of the program runs. These
+ * functions use Python's API (see objects.h). */
+#ifndef NA_IDENTITY_H
+#define NA_IDENTITY_H
+
+#include "hook/objects.h"
+
+#include <stdint.h>
+
+/* Bits, so that a frame can hold the set of origins that show beneath it. */
+enum {
+    NA_OWN = 1,
+    NA_LIBRARY = 2,
+    NA_STDLIB = 4,
+    NA_ANY_ORIGIN = 7
+};
+
+typedef enum {
+    NA_FUNCTION,
+    NA_GENERATOR,
+    NA_COROUTINE,
+    NA_C_FUNCTION,
+    NA_TRANSIENT_C_FUNCTION, /* its PyMethodDef may be freed, and the address reused */
+    NA_COLLECTION,
+} na_kind;
+
+/* Longer texts are cut. */
+typedef struct {
+    na_kind kind;
+    uint8_t origin;
+    bool is_nvtxauto;
+    int line;
+    const char *path; /* the end of `file` that lies below the import root */
+    char module[256], category[128], qualname[512], file[1024];
+    char label[768]; /* the range's name without path and line */
+} na_identity;
+
+/* Tells where the standard library and nvtxauto are. Call it once, before anything is traced.
+ * Returns false with an exception set. */
+bool na_identity_init(PyObject *stdlib_folder, PyObject *package_folder);
+
+/* `frame` runs `code`, unless compiled code fired the event; it may be NULL. */
+void na_identify_code(PyCodeObject *code, PyFrameObject *frame, na_identity *identity);
+
+/* `callable` is a built-in function or a method descriptor, made from `definition`. */
+void na_identify_c_function(PyObject *callable, const PyMethodDef *definition,
+                            na_identity *identity);
+
+void na_identify_collection(int generation, na_identity *identity);
+
+#endif

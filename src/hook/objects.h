@@ -1,0 +1,29 @@
+/* objects.h: reading Python objects from inside a callback.
+ *
+ * Nothing here runs a Python frame or leaves an exception set. Like any use of Python's API,
+ * a call can still start a collection and let other threads run, so hold no lock across it. */
+#ifndef NA_OBJECTS_H
+#define NA_OBJECTS_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+#define NA_HAS_MONITORING (PY_VERSION_HEX >= 0x030C0000)
+
+/* Returns false with an exception set. */
+bool na_objects_init(void);
+
+/* Each returns a new reference or NULL, and takes NULL or a wrong type for its container. */
+PyObject *na_dict_item(PyObject *dict, PyObject *key);
+PyObject *na_dict_entry(PyObject *dict, const char *key);
+PyObject *na_loaded_module(const char *name);
+PyObject *na_module_global(const char *module, const char *name);
+
+/* Writes `text` as UTF-8, cut to fit at a character's border. Writes "" and returns false if
+ * `text` is NULL or no string. */
+bool na_copy_text(PyObject *text, char *out, size_t size);
+bool na_copy_entry(PyObject *dict, const char *key, char *out, size_t size);
+
+#endif
