@@ -58,16 +58,23 @@ def takes_batches(library: str) -> bool:
 
 
 def _nsys_version(library: str) -> tuple[int, ...]:
-    """Read the version from the library's strings: running `nsys --version` takes far longer."""
+    """Read the version from the library's strings: running `nsys --version` takes far longer.
+
+    It has four parts. So does a bundled component's, which is spelled with three as well. If
+    several remain, the lowest is the safe choice.
+    """
     import mmap
 
+    found = []
     try:
         with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
             at = 0
-            while (at := data.find(b"\x0020", at) + 1) > 0:
+            while (at := data.find(b"\x00202", at) + 1) > 0:
                 parts = data[at : at + 32].partition(b"\0")[0].split(b"-")[0].split(b".")
-                if len(parts) == 4 and len(parts[0]) == 4 and all(map(bytes.isdigit, parts)):
-                    return int(parts[0]), int(parts[1])
+                if len(parts[0]) == 4 and all(map(bytes.isdigit, parts)):
+                    found.append(tuple(map(int, parts)))
     except (OSError, ValueError):
-        pass
-    return ()
+        return ()
+    whole = [version for version in found if len(version) == 4]
+    own = [version for version in whole if version[:3] not in found]
+    return min(own or whole, default=())
