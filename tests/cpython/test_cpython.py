@@ -1,0 +1,69 @@
+"""CPython's own tests give the same results under nvtxauto as without, and a balanced trace."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from launch.traces import facts, nested
+from support import ROOT, run
+
+RUNNER = Path(__file__).with_name("runner.py")
+MODULES = [
+    "test_generators",
+    "test_yield_from",
+    "test_coroutines",
+    "test_asyncgen",
+    "test_exceptions",
+    "test_threading",
+    "test_contextlib",
+    "test_contextlib_async",
+]
+# Tests that may fail when traced, with the reason.
+EXCEPTIONS = {}
+
+
+@pytest.fixture(scope="module")
+def interpreter():
+    """A Python that can load this build and has its `test` package, which conda's leaves out."""
+    name = "python{}.{}{}".format(*sys.version_info[:2], sys.abiflags)
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    probe = "import test.test_generators, nvtxauto._hook"
+    for path in [Path(sys.executable), *pyenv.glob(f"versions/*/bin/{name}"), Path("/usr/bin", name)]:
+        if path.exists():
+            if not subprocess.run([path, "-c", probe], cwd=ROOT, capture_output=True).returncode:
+                return path
+    pytest.skip(f"no {name} has the `test` package: pyenv's does, and Debian's lib{name}-testsuite")
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_same_results_and_a_balanced_trace(interpreter, tmp_path, module):
+    def results(name, *launcher):
+        command = [interpreter, *launcher, RUNNER, module, tmp_path / name]
+        run(*command, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)}, timeout=900)
+        return json.loads((tmp_path / name).read_text())
+
+    plain = results("plain.json")
+    assert list(plain["outcomes"].values()).count("passed") > 20
+    for flag in ("--no-annotate-cfuncs", "--annotate-cfuncs"):
+        trace = tmp_path / f"trace{flag}.sqlite"
+        traced = results("traced.json", "-m", "nvtxauto", "-qo", trace, "--no-linenos", flag)
+        assert traced["outcomes"].keys() >= plain["outcomes"].keys() - plain["failures"].keys()
+        changed = {
+            test: traced["failures"].get(test, outcome)
+            for test, outcome in traced["outcomes"].items()
+            if outcome != plain["outcomes"].get(test) and not test.endswith(tuple(EXCEPTIONS))
+        }
+        assert not changed, "\n".join(f"{test}\n{text}" for test, text in changed.items())
+
+        # One push or pop too many, in any test, would shift every later checkpoint.
+        first = facts(trace, "process")[0][0]
+        recorded = [
+            [name.rpartition(".")[2] for name in stack]
+            for pid, stack in nested(trace)
+            if stack[-1] == "checkpoint" and pid == first
+        ]
+        assert recorded == traced["stacks"]
+        trace.unlink()
