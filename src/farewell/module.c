@@ -10,7 +10,9 @@
 #include <signal.h>
 #include <time.h>
 
-enum { GRACE_SECONDS = 1 };
+enum {
+    GRACE_SECONDS = 1
+};
 
 /* Part of the Itanium C++ ABI, which glibc implements. NULL runs every exit handler, once. */
 extern void run_exit_handlers(void *library) __asm__("__cxa_finalize");

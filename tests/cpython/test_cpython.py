@@ -31,7 +31,11 @@ def interpreter():
     name = "python{}.{}{}".format(*sys.version_info[:2], sys.abiflags)
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     probe = "import test.test_generators, nvtxauto._hook"
-    for path in [Path(sys.executable), *pyenv.glob(f"versions/*/bin/{name}"), Path("/usr/bin", name)]:
+    for path in [
+        Path(sys.executable),
+        *pyenv.glob(f"versions/*/bin/{name}"),
+        Path("/usr/bin", name),
+    ]:
         if path.exists():
             if not subprocess.run([path, "-c", probe], cwd=ROOT, capture_output=True).returncode:
                 return path

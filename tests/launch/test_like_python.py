@@ -170,7 +170,9 @@ def test_the_module_is_the_only_root(tmp_path, words, cfuncs):
     for name in ("s.py", "__main__.py"):
         write(tmp_path / name, "def work(): pass\nwork()\n")
     cli("run", "-qo", "t.sqlite", "--no-linenos", cfuncs, *words, cwd=tmp_path)
-    paths = {tuple(path) for _, path in nested(tmp_path / "t.sqlite") if "gc" not in path[-1].lower()}
+    paths = {
+        tuple(path) for _, path in nested(tmp_path / "t.sqlite") if "gc" not in path[-1].lower()
+    }
     # Python's own shutdown calls this one, if something has imported threading.
     assert {path for path in paths if path[0] != "_shutdown"} == {
         ("<module>",),
