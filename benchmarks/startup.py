@@ -7,9 +7,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import best_of, print_table, run, scratch
-
 import nvtxauto
+from benchmarks.measure import best_of, print_table, run, scratch
 
 # The monotonic clock is the same in every process.
 SCRIPT = "import time; print(time.monotonic())\n"

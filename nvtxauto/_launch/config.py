@@ -6,7 +6,7 @@ import os
 import sys
 
 from nvtxauto._errors import OptionError
-from nvtxauto._options import Options
+from nvtxauto._options import PARSERS, Options, unknown_option
 
 LARGEST_FILE = 10**6
 _BYPASS = "or pass --no-config"
@@ -22,6 +22,8 @@ def load() -> dict[str, object]:
         return {}
     given = _keywords(_table(path, text))
     try:
+        for name in given.keys() - PARSERS:
+            raise OptionError(unknown_option(name))
         Options(**given)
     except OptionError as error:
         raise OptionError(f"[tool.nvtxauto] in {path}: {error}") from None

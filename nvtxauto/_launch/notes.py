@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 _SUFFIX = ".notes"
+_OVERHEAD = "estimated overhead"
 _UNMATCHED = " matched nothing"
 
 
@@ -31,8 +32,8 @@ def leave(spool: str, notes: list[str], traced: bool) -> None:
 def collect(spool: str) -> tuple[list[str], int]:
     """Take the notes out of a spool. Return them, and the number of traced processes heard.
 
-    A pattern counts as unmatched only if each of those says so. Of notes that differ only in
-    their figures, such as overhead estimates, the first stands for all.
+    A pattern counts as unmatched only if each of those says so. One estimate of the overhead
+    stands for all.
     """
     heard: list[set[str]] = []
     kept: dict[str, str] = {}
@@ -67,10 +68,8 @@ def say_all(notes: list[str], quiet: bool) -> None:
 
 def shown(notes: list[str], quiet: bool) -> list[str]:
     """With -q, advice on overhead goes with the report. Warnings stay."""
-    return [note for note in notes if not (quiet and "overhead" in note and not is_unmatched(note))]
+    return [note for note in notes if not (quiet and note.startswith(_OVERHEAD))]
 
 
 def _subject(note: str) -> str:
-    if is_unmatched(note):
-        return note.partition(_UNMATCHED)[0]
-    return "".join(c for c in note.partition(":")[0] if not c.isdigit())
+    return _OVERHEAD if note.startswith(_OVERHEAD) else note.partition(_UNMATCHED)[0]

@@ -7,6 +7,7 @@ import os
 from nvtxauto._errors import OptionError, TraceError
 
 _PLACEHOLDERS = "%p (process id), %h (host), %q{VAR} (variable) or %% (a percent sign)"
+_DEFAULT_STEM = "nvtxauto-"
 _ELSEWHERE = "choose another place with -o"
 
 
@@ -41,9 +42,12 @@ def spool_of(output: str) -> str:
 
 
 def release(output: str) -> None:
-    """Give up the claim. A spool that holds anything stays."""
+    """Give up the claim. What holds anything stays, and so does a directory that the user named."""
     try:
-        os.rmdir(spool_of(output))
+        if os.path.isdir(spool := spool_of(output)):
+            os.rmdir(spool)
+        if os.path.basename(output).rstrip("0123456789") == _DEFAULT_STEM:
+            os.rmdir(output)
     except OSError:
         pass
 
@@ -84,7 +88,7 @@ def _claim_numbered(folder: str, directory: bool, beside: tuple[str, ...]) -> st
     number = 0
     while True:
         number += 1
-        stem = os.path.join(folder, f"nvtxauto-{number}")
+        stem = os.path.join(folder, f"{_DEFAULT_STEM}{number}")
         output = stem if directory else f"{stem}.sqlite"
         files = _companions(f"{stem}.sqlite", beside)
         if any(map(os.path.lexists, [stem, *files])):
@@ -130,9 +134,29 @@ def _claim_file(output: str, force: bool, beside: tuple[str, ...]) -> None:
 def _discard(spool: str, force: bool) -> None:
     import shutil
 
+    paths = [os.path.join(spool, name) for name in os.listdir(spool)]
+    if paths and not any(path.endswith((".events", ".notes")) for path in paths):
+        raise TraceError(f"{spool} is in the way, and is not a spool: move it, or {_ELSEWHERE}")
+    if any(map(_is_being_written, paths)):
+        raise TraceError(
+            f"{spool} belongs to a program that is still running: wait for it, or {_ELSEWHERE}. "
+            "%p, %h and %q{VAR} keep ranks apart"
+        )
     if not force:
         raise TraceError(
-            f"{spool} exists, from a run that crashed or still goes on: `nvtxauto recover` reads "
-            f"it. Pass --force to discard it, or {_ELSEWHERE}"
+            f"{spool} is left from an earlier run: `nvtxauto recover` reads it. "
+            f"Pass --force to discard it, or {_ELSEWHERE}"
         )
     shutil.rmtree(spool)
+
+
+def _is_being_written(path: str) -> bool:
+    """The recorder holds a lock on its file for as long as its process lives."""
+    import fcntl
+
+    try:
+        with open(path, "r+b", buffering=0) as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

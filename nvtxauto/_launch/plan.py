@@ -26,8 +26,9 @@ def prepare(options: Options, words: list[str], converts: bool) -> Settings:
         return Settings(options, None, None, converts)
     claimed = output.claim(requested_path(options, words), options.force, directory=regions)
     if tool:
-        if output.spool_of(claimed) != os.environ.get("NVTXAUTO_FORK_SPOOL"):
-            output.release(claimed)
+        spool = output.spool_of(claimed)
+        if spool != os.environ.get("NVTXAUTO_FORK_SPOOL") and not os.listdir(spool):
+            os.rmdir(spool)
         return Settings(options, claimed, None, converts)
     _tool.offer_recorder()
     return Settings(options, claimed, output.spool_of(claimed), converts)

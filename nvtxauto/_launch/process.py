@@ -117,8 +117,7 @@ class _Member:
             served = self._role == roles.FORK_SERVER
             self._role = roles.of_fork()
             if not self._settings.options.children:
-                self._regions = None
-                self.stop()
+                self._tracer = self._regions = None  # The tracer has closed itself.
             elif served:
                 self.start(self._settings.spool or self._fork_spool)
             elif self._tracer or self._regions:

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from nvtxauto._launch.notes import say
 
+_TREE_LINES = 40
+
 
 def print_summary(
     path: str, notes: Iterable[str] = (), quiet: bool = False, tree: bool = True
@@ -32,7 +34,7 @@ def _print_tree(path: str) -> list[str]:
     from nvtxauto.views.tree import print_tree
 
     trace = load(path)
-    print_tree(trace.tree(), file=sys.stderr)
+    print_tree(trace.tree(), file=sys.stderr, max_lines=_TREE_LINES)
     sys.stderr.flush()
     return trace.notes
 

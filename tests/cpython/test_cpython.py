@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from launch.traces import facts, nested
+
 from support import ROOT, run
 
 RUNNER = Path(__file__).with_name("runner.py")

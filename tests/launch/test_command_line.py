@@ -7,12 +7,12 @@ import sys
 
 import pytest
 from launch.traces import calls
-from support import ROOT, cli, write
 
 from nvtxauto import OptionError, __version__
 from nvtxauto._launch import flags, usage
 from nvtxauto._options import PARSERS, Options
 from nvtxauto.cli import COMMANDS
+from support import ROOT, cli, write
 
 CODE = ["-c", "def work(): pass\nwork()"]
 

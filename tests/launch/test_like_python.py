@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 from launch.traces import calls, nested, wait_for
+
 from support import cli, python, run, write
 
 PROBE = """

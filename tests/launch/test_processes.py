@@ -8,6 +8,7 @@ import venv
 
 import pytest
 from launch.traces import callers, calls, ranges, wait_for
+
 from support import cli, python, write
 
 FAMILY = """

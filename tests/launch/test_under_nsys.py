@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from launch.traces import callers, calls
+
 from support import NSYS_NO_SAMPLING, cli, under_nsys, write
 
 LAUNCHER = [sys.executable, "-m", "nvtxauto"]
