@@ -1,0 +1,32 @@
+"""Turns what a region collected into its SQLite trace."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from nvtxauto import _spool
+from nvtxauto._errors import Error
+from nvtxauto._regions.ledger import Entry, Ledger
+
+
+def settle_region(ledger_folder: str, entry: str) -> None:
+    """The entry point for a fresh interpreter."""
+    settle(Ledger(ledger_folder), Entry(*json.loads(entry)))
+
+
+def settle(ledger: Ledger, entry: Entry) -> None:
+    """Write the trace, or note why not. What was collected is kept until the trace is whole."""
+    try:
+        if entry.nsys and os.path.exists(entry.nsys_report):
+            from nvtxauto.nsys.export import export_with_forks
+
+            notes = export_with_forks(entry.nsys, entry.nsys_report, entry.trace, entry.spool)
+        elif entry.nsys:
+            os.rmdir(entry.spool)
+            notes = ["nsys wrote no report"]
+        else:
+            notes = _spool.convert([entry.spool], entry.trace).notes()
+    except (Error, OSError) as error:
+        notes = [f"no trace was written: {error}"]
+    ledger.note(entry.stem, notes, settled=True)

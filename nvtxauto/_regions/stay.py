@@ -1,0 +1,147 @@
+"""One pass through a region, from entry to exit, blocking or off the event loop."""
+
+from __future__ import annotations
+
+import sys
+import threading
+
+from nvtxauto._regions import capture
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Protocol, TypeVar
+
+    from nvtxauto._regions.request import Request
+    from nvtxauto._regions.run import Run
+
+    _T = TypeVar("_T")
+
+    class _Range(Protocol):
+        def __enter__(self) -> object: ...
+        def __exit__(self, kind: None, error: None, traceback: None, /) -> object: ...
+
+
+class Stay:
+    """Without a `run` it is only its range. `annotate` finds the user's `with` a few frames up."""
+
+    def __init__(self, run: Run | None, request: Request, own_range: _Range) -> None:
+        self._run, self._request, self._range = run, request, own_range
+        self._caller = _caller()
+        self._capture: capture.Capture | None = None
+
+    def is_callers(self) -> bool:
+        return self._caller == _caller()
+
+    def enter(self) -> None:
+        if self._run:
+            self._capture = capture.enter(self._run, self._request, self._run.cuda_context())
+        self._begin()
+
+    async def enter_async(self) -> None:
+        run, request = self._run, self._request
+        if run:
+            context = run.cuda_context()
+            self._capture = capture.join(request) or await off_loop(
+                lambda: capture.enter(run, request, context),
+                if_cancelled=lambda entered: entered and entered.leave() and entered.close(context),
+            )
+        self._begin()
+
+    def exit(self) -> None:
+        joined = self._capture
+        if joined is None:
+            self._close_range()
+            return
+        context = joined.run.cuda_context()
+        try:
+            joined.synchronize(context)
+        finally:
+            if self._end(joined):
+                joined.run.deliver(joined.close(context))
+
+    async def exit_async(self) -> None:
+        joined = self._capture
+        if joined is None:
+            self._close_range()
+            return
+        run, context = joined.run, joined.run.cuda_context()
+        try:
+            if run.options.cuda_sync:
+                await off_loop(lambda: joined.synchronize(context))
+        finally:
+            if self._end(joined):
+                run.deliver(await off_loop(lambda: joined.close(context), run.deliver))
+                await run.await_callbacks()
+
+    # The recorder takes the region's range only while annotation is on. For nsys the range may
+    # be the trigger of the user's capture, which must then enclose all the rest.
+
+    def _begin(self) -> None:
+        joined = self._capture
+        if joined and joined.records:
+            joined.begin()
+        self._range.__enter__()
+        if joined:
+            joined.begin()
+
+    def _end(self, joined: capture.Capture) -> bool:
+        if joined.records:
+            self._close_range()
+            return joined.leave()
+        last = joined.leave()
+        self._close_range()
+        return last
+
+    def _close_range(self) -> None:
+        self._range.__exit__(None, None, None)
+
+
+def _caller() -> tuple[int, object]:
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    return threading.get_ident(), asyncio and loop and id(asyncio.current_task(loop))
+
+
+async def off_loop(
+    work: Callable[[], _T], if_cancelled: Callable[[_T], object] = lambda result: None
+) -> _T:
+    """Do `work` on a thread of its own. It runs to its end even if the task is cancelled.
+
+    The loop's executor will not do: it may be full of threads that wait for this very work.
+    """
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    if not asyncio or not loop:
+        return work()  # another kind of loop, which we cannot wake from a thread
+    done = loop.create_future()
+    results: list[_T] = []
+    # Whoever comes second, the finished work or the cancellation, cleans up.
+    first = threading.Lock()
+
+    def in_thread() -> None:
+        failure = None
+        try:
+            results.append(work())
+        except Exception as error:
+            failure = error
+        if first.acquire(blocking=False):
+            try:
+                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(failure))
+            except RuntimeError:
+                pass  # the loop is closed
+        elif results:
+            if_cancelled(results[0])
+
+    try:
+        threading.Thread(target=in_thread, name="nvtxauto").start()
+    except RuntimeError:
+        return work()  # the interpreter is shutting down
+    try:
+        if failure := await done:
+            raise failure
+    except BaseException:
+        if not first.acquire(blocking=False) and results:
+            threading.Thread(target=if_cancelled, args=results, name="nvtxauto").start()
+        raise
+    return results[0]

@@ -1,0 +1,184 @@
+"""`nvtxauto doctor`: checks this installation by using it, and gives a remedy for each problem."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import nvtxauto
+from nvtxauto._errors import Error
+from nvtxauto._fresh import unprofiled_environment
+from nvtxauto.views.text import printable
+
+_CALLS = 5000  # enough for a function to move to batches
+_PROBE = f"""\
+import sys
+def probe(): pass
+for _ in range({_CALLS}): probe()
+print(sys.prefix)
+"""
+_PATIENCE_SECONDS = 120
+_REINSTALL = f"Reinstall it for this Python: {sys.executable} -m pip install --force-reinstall ..."
+
+
+class Finding(NamedTuple):
+    verdict: str  # ok; note, for what works without; or FAIL
+    subject: str
+    detail: str
+    remedy: str = ""
+
+
+def main(arguments: list[str]) -> int:
+    argparse.ArgumentParser(
+        "nvtxauto doctor",
+        description="Check this installation, nsys and the CUDA driver, with a real round trip "
+        "through the recorder and through nsys. Exits 1 if a check fails.",
+    ).parse_args(arguments)
+    failed = False
+    for finding in _findings():
+        print(f"{finding.verdict:<5} {finding.subject:<12} {printable(finding.detail)}", flush=True)
+        if finding.remedy:
+            print(f"{'':<18} {printable(finding.remedy)}", flush=True)
+        failed |= finding.verdict == "FAIL"
+    return int(failed)
+
+
+def _findings() -> Iterator[Finding]:
+    yield Finding("ok", "nvtxauto", f"{nvtxauto.__version__} in {nvtxauto.__path__[0]}")
+    build = "free-threaded " if "t" in sys.abiflags else ""
+    python = f"{build}{platform.python_version()} on {platform.machine()}, {sys.executable}"
+    yield Finding("ok", "python", python)
+    yield _environment()
+    try:
+        from nvtxauto import _hook
+    except ImportError as error:
+        yield Finding("FAIL", "hook", f"does not load: {error}", _REINSTALL)
+        return
+    yield _hook_in_use()
+    yield _clock(_hook.clock_name())
+    yield from _variables()
+    yield _checked("recorder", _round_trip, "Check that TMPDIR is writable. " + _REINSTALL)
+    yield from _nsys()
+    yield _driver()
+
+
+def _environment() -> Finding:
+    if sys.prefix != sys.base_prefix:
+        kind, variable = "virtualenv", "VIRTUAL_ENV"
+    elif os.path.isdir(os.path.join(sys.prefix, "conda-meta")):
+        kind, variable = "conda environment", "CONDA_PREFIX"
+    else:
+        return Finding("ok", "environment", f"none; Python's own packages in {sys.prefix}")
+    if os.path.realpath(os.environ.get(variable, "/")) == os.path.realpath(sys.prefix):
+        return Finding("ok", "environment", f"{kind} {sys.prefix}, activated")
+    return Finding(
+        "note",
+        "environment",
+        f"{kind} {sys.prefix}, not activated",
+        "`nsys profile python ...` may start another Python. `nvtxauto --nsys` starts this one.",
+    )
+
+
+def _hook_in_use() -> Finding:
+    if sys.version_info >= (3, 12):
+        return Finding("ok", "hook", "sys.monitoring")
+    else:
+        remedy = "Python 3.12 or later traces faster, and beside other profilers."
+        return Finding("note", "hook", "PyEval_SetProfile", remedy)
+
+
+def _clock(name: str) -> Finding:
+    if name == "counter":
+        return Finding("ok", "clock", "the CPU's counter")
+    if os.environ.get("NVTXAUTO_CLOCK"):
+        remedy = "Unset NVTXAUTO_CLOCK to use the CPU's counter."
+    else:
+        remedy = "The kernel does not trust the CPU's counter here. Times are right all the same."
+    return Finding("note", "clock", "CLOCK_MONOTONIC, which costs more per call", remedy)
+
+
+def _variables() -> Iterator[Finding]:
+    from nvtxauto import _tool
+
+    if _tool.disabled():
+        yield Finding("FAIL", "NVTX", "NVTX_DISABLE is set, so nothing is traced", "Unset it.")
+    if tool := _tool.outside_tool():
+        remedy = "Unset NVTX_INJECTION64_PATH for nvtxauto to write a trace itself."
+        yield Finding("note", "NVTX", f"ranges go to {tool}", remedy)
+
+
+def _nsys() -> Iterator[Finding]:
+    from nvtxauto import _tool
+    from nvtxauto.nsys import command, find
+
+    try:
+        nsys = find.find_nsys()
+        if nsys is None:
+            yield Finding(
+                "note", "nsys", "not found, so traces have no GPU data", find.REMEDY + "."
+            )
+            return
+        yield Finding("ok", "nsys", f"{command.version(nsys)}, {nsys}")
+    except Error as error:
+        yield Finding("FAIL", "nsys", str(error), find.REMEDY + ".")
+        return
+    library = find.nvtx_library(nsys)
+    if library and _tool.takes_batches(library):
+        yield Finding("ok", "batches", "used for hot, short calls")
+    else:
+        remedy = "They need nsys 2026.1 or later on x86-64. --budget and filters also cut overhead."
+        yield Finding("note", "batches", "not used: each range is sent on its own", remedy)
+    remedy = "Run `nsys status --environment`, and check that /tmp is writable and has room."
+    yield _checked("--nsys", lambda: _round_trip("--nsys"), remedy)
+
+
+def _driver() -> Finding:
+    from nvtxauto._regions.cuda import Driver
+
+    try:
+        return Finding("ok", "CUDA driver", f"supports CUDA {Driver().version()}")
+    except Error as error:
+        remedy = (
+            "GPU times, --cuda-profiler and --cuda-sync need NVIDIA's driver. "
+            "In a container, start it with the GPUs (docker run --gpus all)."
+        )
+        return Finding("note", "CUDA driver", str(error), remedy)
+
+
+def _checked(subject: str, check: Callable[[], str], remedy: str) -> Finding:
+    try:
+        return Finding("ok", subject, check())
+    except (Error, OSError, ImportError, subprocess.TimeoutExpired) as error:
+        return Finding("FAIL", subject, f"the round trip failed: {error}", remedy)
+
+
+def _round_trip(*flags: str) -> str:
+    """Trace a program, and read its calls back."""
+    environment = unprofiled_environment()
+    environment.pop("NVTX_DISABLE", None)
+    with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
+        trace = os.path.join(folder, "probe.sqlite")
+        options = [*flags, "--no-config", "-q", "-o", trace.replace("%", "%%")]
+        result = subprocess.run(
+            [sys.executable, "-m", "nvtxauto", *options, "-c", _PROBE],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=environment,
+            timeout=_PATIENCE_SECONDS,
+        )
+        said = " ".join(os.fsdecode(result.stderr).splitlines()[-3:])
+        if result.returncode != 0 or not os.path.exists(trace):
+            raise Error(said or f"exit status {result.returncode}, and no trace")
+        if (prefix := os.fsdecode(result.stdout).strip()) != sys.prefix:
+            raise Error(f"the program printed {prefix!r}, not this environment's path")
+        nodes = nvtxauto.load(trace).tree().walk()
+        calls = sum(node.calls for node in nodes if node.name.endswith("(probe)"))
+    if calls != _CALLS:
+        raise Error(f"{calls:,} of {_CALLS:,} calls came back. {said}".strip())
+    return f"round trip: all {_CALLS:,} calls came back"
