@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
+from nvtxauto._manual import *  # noqa: F403
+
 def locate(stdlib_folder: str, package_folder: str, /) -> None: ...
 def clock_name() -> Literal["counter", "monotonic"]: ...
 def attach_outside() -> bool:

@@ -1,0 +1,27 @@
+"""What programs import from `nvtx._lib`, and the Python parts of manual annotations."""
+
+from nvtxauto._lib.lib import (
+    Domain,
+    DummyDomain,
+    EventAttributes,
+    RegisteredString,
+    dummy_domain,
+    end_range,
+    mark,
+    pop_range,
+    push_range,
+    start_range,
+)
+
+__all__ = [
+    "Domain",
+    "DummyDomain",
+    "EventAttributes",
+    "RegisteredString",
+    "dummy_domain",
+    "end_range",
+    "mark",
+    "pop_range",
+    "push_range",
+    "start_range",
+]

@@ -1,0 +1,113 @@
+#include "hook/manual/binder.h"
+
+#include <stddef.h>
+
+#if PY_VERSION_HEX >= 0x030E0000 || defined(Py_GIL_DISABLED)
+
+int na_binder_install(PyTypeObject *Py_UNUSED(type), const char *Py_UNUSED(name))
+{
+    return 0;
+}
+
+#else
+
+enum {
+    MOST_SPARES = 32
+};
+
+typedef PyObject *(*fast_method)(PyObject *self, PyObject *const *values, Py_ssize_t count);
+
+/* In the type's dictionary `self` is NULL. A bound copy borrows `descriptor` from that one. */
+typedef struct {
+    PyObject ob_base;
+    vectorcallfunc vectorcall;
+    PyObject *descriptor; /* the ordinary one */
+    fast_method method;
+    PyObject *self;
+} binder;
+
+static PyTypeObject binder_type;
+static binder *spares[MOST_SPARES]; /* under the GIL */
+static int spare_count;
+
+static PyObject *call_bound(PyObject *callable, PyObject *const *values, size_t count,
+                            PyObject *keywords)
+{
+    binder *bound = (binder *)callable;
+    if (NA_UNLIKELY(keywords != NULL && PyTuple_GET_SIZE(keywords) != 0))
+        return PyErr_Format(PyExc_TypeError, "%R takes no keyword arguments", bound->descriptor);
+    return bound->method(bound->self, values, PyVectorcall_NARGS(count));
+}
+
+static PyObject *call_unbound(PyObject *callable, PyObject *const *values, size_t count,
+                              PyObject *keywords)
+{
+    return PyObject_Vectorcall(((binder *)callable)->descriptor, values, count, keywords);
+}
+
+static PyObject *binder_get(PyObject *object, PyObject *instance, PyObject *type)
+{
+    binder *unbound = (binder *)object;
+    PyObject *descriptor = unbound->descriptor;
+    if (NA_UNLIKELY(unbound->self != NULL))
+        return Py_NewRef(object);
+    if (NA_UNLIKELY(instance == NULL || !PyObject_TypeCheck(instance, PyDescr_TYPE(descriptor))))
+        return Py_TYPE(descriptor)->tp_descr_get(descriptor, instance, type);
+    binder *bound = NULL;
+    if (NA_LIKELY(spare_count != 0)) {
+        bound = spares[--spare_count];
+        na_revive((PyObject *)bound);
+    } else {
+        bound = PyObject_New(binder, &binder_type);
+        if (bound == NULL)
+            return NULL;
+        bound->vectorcall = call_bound;
+    }
+    bound->descriptor = descriptor;
+    bound->method = unbound->method;
+    bound->self = Py_NewRef(instance);
+    return (PyObject *)bound;
+}
+
+static void binder_dealloc(PyObject *object)
+{
+    binder *bound = (binder *)object;
+    PyObject *self = bound->self;
+    if (NA_LIKELY(self != NULL && spare_count < MOST_SPARES))
+        spares[spare_count++] = bound;
+    else
+        PyObject_Free(bound);
+    Py_XDECREF(self);
+}
+
+static PyTypeObject binder_type = {
+    NA_STATIC_TYPE,
+    .tp_name = "nvtxauto._hook.method",
+    .tp_basicsize = sizeof(binder),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(binder, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_descr_get = binder_get,
+    .tp_dealloc = binder_dealloc,
+};
+
+int na_binder_install(PyTypeObject *type, const char *name)
+{
+    binder *unbound = PyType_Ready(&binder_type) < 0 ? NULL : PyObject_New(binder, &binder_type);
+    if (unbound == NULL)
+        return -1;
+    unbound->vectorcall = call_unbound;
+    unbound->self = NULL;
+    unbound->descriptor = PyObject_GetAttrString((PyObject *)type, name);
+    int status = -1;
+    if (unbound->descriptor != NULL) {
+        PyCFunction method = ((PyMethodDescrObject *)unbound->descriptor)->d_method->ml_meth;
+        unbound->method = (fast_method)(void (*)(void))method;
+        status = PyDict_SetItemString(type->tp_dict, name, (PyObject *)unbound);
+        PyType_Modified(type);
+    }
+    Py_DECREF(unbound);
+    return status;
+}
+
+#endif

@@ -1,0 +1,181 @@
+#include "hook/manual/blocks.h"
+
+#include "hook/manual/bytecode.h"
+
+#include <frameobject.h>
+
+/* How many frames may lie between a block and its annotate object: those of a wrapping context
+ * manager, of contextlib, of an ExitStack. Leaving may take a longer way than entering. */
+enum {
+    FRAMES_TO_ENTER = 6,
+    FRAMES_TO_EXIT = 12
+};
+
+/* Both take and give a reference. A frame that cannot be had counts as the stack's end. */
+static PyFrameObject *current_frame(void)
+{
+    return (PyFrameObject *)Py_XNewRef((PyObject *)PyEval_GetFrame());
+}
+
+static PyFrameObject *step_to_caller(PyFrameObject *frame)
+{
+    PyFrameObject *caller = PyFrame_GetBack(frame);
+    if (caller == NULL)
+        PyErr_Clear();
+    Py_DECREF(frame);
+    return caller;
+}
+
+static bool runs_function(PyFrameObject *frame, const char *name)
+{
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    bool matches = PyUnicode_CompareWithASCIIString(code->co_name, name) == 0;
+    Py_DECREF(code);
+    return matches;
+}
+
+/* A generator under @contextmanager yields to run its caller's block, not to let others run. */
+static bool is_context_manager(PyFrameObject *generator)
+{
+    PyFrameObject *caller = step_to_caller((PyFrameObject *)Py_NewRef((PyObject *)generator));
+    bool is_entered = caller != NULL && runs_function(caller, "__enter__");
+    Py_XDECREF(caller);
+    return is_entered;
+}
+
+/* Looks at a frame `depth` steps out from __enter__. Returns true once the block is known. */
+static bool examine(PyFrameObject *frame, int depth, na_block *block)
+{
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    int flags = code->co_flags;
+    na_with_kind kind = na_bytecode_with_kind(frame, code);
+    Py_DECREF(code);
+    bool at_with = kind != NA_NOT_AT_WITH;
+    if (!at_with && !(flags & NA_SUSPENDING_CODE))
+        return false;
+    if (!block->is_statement) {
+        block->frame = (uintptr_t)frame;
+        block->is_statement = at_with && depth == 1;
+    }
+    if (kind == NA_WITH_RUNS_THROUGH)
+        return true;
+    if (flags & CO_GENERATOR && is_context_manager(frame))
+        return false;
+    block->is_span = true;
+    return at_with || !runs_function(frame, "__aenter__");
+}
+
+static void locate(na_block *block)
+{
+    PyFrameObject *frame = current_frame();
+    block->frame = (uintptr_t)frame;
+    for (int depth = 1; frame && !examine(frame, depth, block) && depth < FRAMES_TO_ENTER; depth++)
+        frame = step_to_caller(frame);
+    Py_XDECREF(frame);
+}
+
+static bool file_block(na_blocks *blocks, const na_block *block)
+{
+    if (blocks->first.domain == NULL && blocks->others.count == 0) {
+        blocks->first = *block;
+        return true;
+    }
+    na_block *copy = malloc(sizeof *copy);
+    if (copy == NULL)
+        return false;
+    *copy = *block;
+    copy->outer = na_map_pointer(na_map_get(&blocks->others, block->frame));
+    if (na_map_put(&blocks->others, block->frame, (uintptr_t)copy))
+        return true; // NOLINT(clang-analyzer-unix.Malloc): the map holds it
+    free(copy);
+    return false;
+}
+
+static bool take_block_of(na_blocks *blocks, uintptr_t frame, na_block *out)
+{
+    na_block *found = na_map_pointer(na_map_remove(&blocks->others, frame));
+    if (found != NULL) {
+        *out = *found;
+        free(found);
+        if (out->outer != NULL) /* into the slot that was just freed */
+            na_map_put(&blocks->others, frame, (uintptr_t)out->outer);
+        return true;
+    }
+    if (blocks->first.domain == NULL || blocks->first.frame != frame)
+        return false;
+    *out = blocks->first;
+    blocks->first.domain = NULL;
+    return true;
+}
+
+/* For __enter__ and __exit__ that were called by hand, from different frames. */
+static bool take_loose_block(na_blocks *blocks, na_block *out)
+{
+    for (size_t i = 0; blocks->others.count != 0 && i < blocks->others.capacity; i++) {
+        const na_block *block = na_map_pointer(blocks->others.slots[i].value);
+        if (block != NULL && !block->is_statement)
+            return take_block_of(blocks, block->frame, out);
+    }
+    return blocks->first.domain != NULL && !blocks->first.is_statement &&
+           take_block_of(blocks, blocks->first.frame, out);
+}
+
+static void end_range(const na_block *block)
+{
+    if (block->is_span)
+        na_send_end(block->domain, block->span);
+    else
+        na_send_pop(block->domain, false);
+}
+
+int na_blocks_enter(na_blocks *blocks, PyObject *owner, na_handle *domain, const na_event *event)
+{
+    (void)owner;
+    na_block block = {.domain = domain};
+    locate(&block);
+    if ((block.is_span ? na_send_start(domain, event, &block.span) : na_send_push(domain, event)))
+        return -1;
+    bool is_filed = false;
+    Py_BEGIN_CRITICAL_SECTION(owner);
+    is_filed = file_block(blocks, &block);
+    Py_END_CRITICAL_SECTION();
+    if (is_filed)
+        return 0;
+    end_range(&block);
+    PyErr_NoMemory();
+    return -1;
+}
+
+void na_blocks_exit(na_blocks *blocks, PyObject *owner)
+{
+    (void)owner;
+    na_block block;
+    bool is_found = false;
+    PyFrameObject *frame = current_frame();
+    for (int depth = 1; !is_found; depth++) {
+        bool is_last = frame == NULL || depth == FRAMES_TO_EXIT;
+        Py_BEGIN_CRITICAL_SECTION(owner);
+        is_found = is_last ? take_loose_block(blocks, &block)
+                           : take_block_of(blocks, (uintptr_t)frame, &block);
+        Py_END_CRITICAL_SECTION();
+        if (is_last)
+            break;
+        if (!is_found)
+            frame = step_to_caller(frame);
+    }
+    Py_XDECREF(frame);
+    if (is_found)
+        end_range(&block);
+}
+
+void na_blocks_free(na_blocks *blocks)
+{
+    for (size_t i = 0; i < blocks->others.capacity; i++) {
+        for (na_block *block = na_map_pointer(blocks->others.slots[i].value); block != NULL;) {
+            na_block *outer = block->outer;
+            free(block);
+            block = outer;
+        }
+    }
+    na_map_free(&blocks->others);
+}

@@ -1,0 +1,230 @@
+"""Annotations follow the tool and its filters, and keep clear of automatic ranges."""
+
+import pytest
+from support import python, write
+
+
+def test_what_was_made_before_a_tool_comes_alive(trace):
+    program = """
+        import nvtxauto as nvtx
+
+        @nvtx.annotate(domain="lib", category="io")
+        def step():
+            pass
+
+        domain = nvtx.get_domain("lib")
+        attributes = domain.get_event_attributes("early", category="net")
+        early, number = nvtx.start_range("unseen"), domain.start_range(attributes)
+        assert (early, number) == (None, 0) and not domain.handle.enabled()
+
+        shared = nvtx.annotate("shared")
+
+        def suspended():
+            with shared:
+                yield
+
+        for output in "first.sqlite", "trace.sqlite":
+            step()
+            before = suspended()
+            next(before)
+            nvtx.push_range("unseen")
+            with nvtx.annotate("unseen"), nvtx.Profile(output=output):
+                step()
+                domain.mark(attributes)
+                with shared:
+                    list(before)
+                    domain.end_range(number)
+                    nvtx.mark("inside")
+            nvtx.pop_range()
+    """
+    events = trace("self", program).manual()
+    assert [event[:3] + event[4:5] for event in events] == [
+        ("push", "lib", "step", "io"),
+        ("mark", "lib", "early", "net"),
+        ("push", None, "shared", None),
+        ("mark", None, "inside", None),
+    ]
+    assert events.one("shared").contains(events.one("inside"))
+
+
+FILTERED = """
+    import nvtxauto as nvtx
+
+    nvtx.push_range("outer", category="keep")
+    nvtx.push_range("dropped", category="noisy")
+    with nvtx.annotate("dropped", category=77), nvtx.annotate("dropped", domain="chatty"):
+        nvtx.end_range(nvtx.start_range("dropped", category="noisy"))
+        nvtx.mark("dropped", domain="chatty")
+    nvtx.pop_range()
+    nvtx.mark("inside")
+    nvtx.pop_range()
+"""
+
+
+@pytest.mark.parametrize("tool", ["nsys+hook", "recorder"])
+def test_a_filtered_push_takes_its_pop_along(trace, tool):
+    flags = "--exclude-category noisy --exclude-category 77 --exclude-domain chat*".split()
+    outer, inside = trace(tool, FILTERED, flags=flags).manual()
+    assert (outer.message, inside.message) == ("outer", "inside")
+    assert outer.contains(inside)
+
+
+def test_a_later_profile_has_its_own_filters(trace):
+    program = """
+        import nvtxauto as nvtx
+
+        def work():
+            nvtx.mark("io", category="io")
+            nvtx.mark("net", category="net")
+
+        with nvtx.Profile(output="first.sqlite", exclude_category="io"):
+            work()
+        with nvtx.Profile(output="trace.sqlite", exclude_category="net"):
+            work()
+    """
+    assert [(e.message, e.category) for e in trace("self", program).manual()] == [("io", "io")]
+
+
+@pytest.mark.parametrize("tool", ["nsys+hook", "recorder"])
+def test_manual_and_automatic_ranges_never_pop_each_other(trace, tool):
+    program = """
+        import nvtxauto as nvtx
+
+        DOMAINS = None, "python", "renamed"
+
+        def begin():
+            for domain in DOMAINS:
+                nvtx.push_range(f"in {domain}", domain=domain)
+
+        def end():
+            nvtx.mark("still open")
+            for domain in DOMAINS * 2:
+                nvtx.pop_range(domain)
+            nvtx.mark("still in end")
+
+        begin()
+        nvtx.mark("between")
+        end()
+    """
+    for flags in [], ["--domain", "renamed"]:
+        events = trace(tool, program, flags=flags)
+        begin, end = events.one("program.py:5(begin)"), events.one("program.py:9(end)")
+        assert begin.end <= events.one("between").start
+        assert end.contains(events.one("still in end"))
+        for domain in None, "python", "renamed":
+            manual = events.one(f"in {domain}")
+            assert manual.domain == domain
+            assert events.one("still open").start <= manual.end <= events.one("still in end").start
+
+
+def test_a_forked_child_names_its_ranges_rightly(trace):
+    program = """
+        import os, nvtxauto as nvtx
+
+        @nvtx.annotate(domain="lib", category="io")
+        def step():
+            pass
+
+        step()
+        with nvtx.annotate("around"):
+            child = os.fork()
+        step()
+        if child == 0:
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    steps = trace("recorder", program).named("step")
+    assert [(step.domain, step.category) for step in steps] == [("lib", "io")] * 3
+    assert len({step.thread for step in steps}) == 2
+
+
+def test_a_message_triggers_an_nsys_capture(trace):
+    program = """
+        import nvtxauto as nvtx
+        nvtx.mark("before")
+        with nvtx.range("hot", domain="lib"):
+            nvtx.mark("during")
+        nvtx.mark("after")
+    """
+    trigger = ["-c", "nvtx", "-p", "hot@lib", "--capture-range-end=stop"]
+    events = trace("nsys", program, nsys_arguments=trigger)
+    assert [event.message for event in events] == ["hot", "during"]
+
+
+def test_threads_share_objects_while_the_tool_comes_and_goes(trace):
+    program = """
+        import sys, threading
+        import nvtxauto as nvtx
+
+        sys.setswitchinterval(1e-5)
+        shared, domain = nvtx.annotate("shared"), nvtx.get_domain("lib")
+        attributes = domain.get_event_attributes()
+
+        def steps():
+            with shared:
+                yield
+
+        def work():
+            for number in range(300):
+                with shared, nvtx.annotate(f"m{number}", domain=f"d{number % 7}", category=f"c{number}"):
+                    list(steps())
+                    domain.mark(attributes, message=f"a{number}", payload=number)
+
+        def start():
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            return threads
+
+        threads = start()
+        for _ in range(5):
+            with nvtx.Profile(exclude="*"):
+                pass
+        for thread in threads:
+            thread.join()
+        with nvtx.Profile(output="trace.sqlite", exclude="*"):
+            for thread in start():
+                thread.join()
+        assert getattr(sys, "_is_gil_enabled", bool)() in (False, "t" not in sys.abiflags)
+    """
+    events = trace("self", program)
+    assert len(events) == 4 * 300 * 4
+    assert all(event.end for event in events if event.kind != "mark")
+    named = {(e.message, e.domain, e.category) for e in events if e.message[0] == "m"}
+    assert named == {(f"m{n}", f"d{n % 7}", f"c{n}") for n in range(300)}
+    assert all(e.message == f"a{e.payload}" for e in events if e.kind == "mark")
+
+
+MANY = """
+    import nvtxauto as nvtx
+
+    def anonymous_memory():
+        with open("/proc/self/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+
+    def annotate(numbers):
+        for number in numbers:
+            with nvtx.annotate(f"request {number}", category=number, payload=number):
+                pass
+
+    domain = nvtx.get_domain()
+    annotate(range(30_000))
+    before = anonymous_memory()
+    annotate(range(30_000, COUNT))
+    for number in range(COUNT):
+        domain.get_registered_string(f"registered {number}")
+    print(anonymous_memory() - before)
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_million_messages_take_bounded_memory_without_a_tool(tmp_path):
+    program = write(tmp_path / "many.py", MANY.replace("COUNT", "1_000_000"))
+    assert int(python(program, cwd=tmp_path).stdout) < 5000  # kB
+
+
+@pytest.mark.unsanitized
+def test_messages_past_the_bound_are_still_recorded(trace):
+    events = trace("recorder", MANY.replace("COUNT", "150_000"), flags=["--exclude", "*"])
+    assert int(events.stdout) < 1000  # kB
+    assert [event.message for event in events] == [f"request {n}" for n in range(150_000)]
