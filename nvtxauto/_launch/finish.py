@@ -23,8 +23,9 @@ def finish(settings: Settings, said: list[str]) -> None:
             _convert(settings, spool, path, said, heard)
     except KeyboardInterrupt:
         notes.say(f"interrupted. {_way_out(settings)}")
-    except (Error, OSError, MemoryError) as error:
-        notes.say(f"{str(error).rstrip('.') or 'out of memory'}. {_way_out(settings)}")
+    except Exception as error:
+        cause = str(error) if isinstance(error, Error) else f"cannot end the run: {error!r}"
+        notes.say(f"{cause}. {_way_out(settings)}")
 
 
 def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: int) -> None:
@@ -52,7 +53,7 @@ def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: 
 
 def _why_empty(processes: int) -> str:
     if processes:
-        return "the filters and bounds left out every call. Loosen them"
+        return "the program made no call that the filters and bounds let through"
     return (
         "no Python process joined it. Each needs this version of nvtxauto installed, the "
         "variables PYTHONPATH and NVTXAUTO_RUN passed on, and none of -I, -E and -S"

@@ -120,8 +120,9 @@ def test_endings(tmp_path, ending, status):
     assert not (tmp_path / "t.sqlite.spool").exists()
 
 
-@pytest.mark.parametrize("words", [["-m", "s"], ["-c", "1 / 0"], ["-m", "json.nothing"]], ids=str)
+@pytest.mark.parametrize("words", [["-m", "s"], ["-c", "1 / 0"], ["-m", "pkg.nothing"]], ids=str)
 def test_tracebacks_of_modules_and_code(tmp_path, words):
+    write(tmp_path / "pkg/__init__.py", "")
     write(tmp_path / "s.py", "1 / 0")
     assert assert_same(tmp_path, *words).returncode == 1
 
@@ -179,6 +180,11 @@ def test_the_module_is_the_only_root(tmp_path, words, cfuncs):
         ("<module>",),
         ("<module>", "work"),
     }
+
+
+def test_a_module_of_the_standard_library_is_a_root_too(tmp_path):
+    cli("-qo", "t.sqlite", "--no-linenos", "-m", "calendar", "2030", "1", cwd=tmp_path)
+    assert ["<module>", "main"] in (path for _, path in nested(tmp_path / "t.sqlite"))
 
 
 def test_work_after_the_last_line_and_in_another_directory(tmp_path):
