@@ -149,7 +149,7 @@ class BuildExtensions(build_ext):
 
     def link(self, extension: Extension, objects: list[str]) -> None:
         built = self.get_ext_fullpath(extension.name)
-        libraries = ["dl", "m", "rt", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
+        libraries = ["dl", "m", "rt", "rt", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
         self.make(
             built,
             objects,
