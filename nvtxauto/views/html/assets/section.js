@@ -1,0 +1,33 @@
+// One section's data. It lies in the page as deflated JSON, and is unpacked when first shown.
+
+import { byId } from "./dom.js";
+import { Style } from "./style.js";
+import { Timeline } from "./timeline_model.js";
+import { CallTree } from "./tree_model.js";
+
+async function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
+export async function loadSection(index) {
+  const data = await inflate(byId(`section-${index}`).textContent);
+  const unpack = (styles) => styles.map((fields) => new Style(fields));
+  const treeStyles = unpack(data.tree.styles);
+  let timeline;
+  return {
+    figures: data.figures,
+    notes: data.notes,
+    findings: data.findings,
+    tables: data.tables,
+    trees: data.tree.views.map((view) => new CallTree(view, data.tree.columns, treeStyles)),
+    hasTimeline: data.tracks.length > 0,
+    get timeline() {
+      timeline ??= new Timeline(data.timeline, data.tracks, unpack(data.timeline.styles));
+      return timeline;
+    },
+  };
+}

@@ -1,0 +1,183 @@
+// The timeline's boxes, unpacked. src/trace/timeline/fold.h describes the format.
+// Times count from the start of the trace. A box is a row and an index into its arrays.
+
+import { count, duration, moment, quantity } from "./format.js";
+
+const [STACK, STREAM] = [0, 4];
+const [CUT, RESUMED] = [2, 4];
+const GPU_KINDS = new Set(["kernel", "memory"]);
+const KINDS_WITHOUT_FLAGS = new Set(["call", "wait", "mark"]);
+
+/** The first index whose value is at least `least`. */
+export function firstAtLeast(values, least) {
+  let [low, high] = [0, values.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (values[middle] < least) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function unpackRows(track, numbers, styles) {
+  const rows = [];
+  let start = 0;
+  for (let at = 0; at < numbers.length; ) {
+    while (rows.length <= numbers[at]) {
+      const arrays = { starts: [], ends: [], styles: [], counts: [], extras: [] };
+      rows.push({ track, depth: rows.length, ...arrays });
+    }
+    const row = rows[numbers[at++]];
+    start += numbers[at++];
+    row.starts.push(start);
+    row.ends.push(start + numbers[at++]);
+    const style = styles[numbers[at++]];
+    const items = numbers[at++];
+    row.styles.push(style);
+    row.counts.push(items);
+    if (items === 1 && GPU_KINDS.has(style.kind)) {
+      row.extras.push({
+        bytes: numbers[at++],
+        thread: numbers[at++],
+        launch: start - numbers[at++],
+      });
+    } else {
+      row.extras.push(items === 1 && KINDS_WITHOUT_FLAGS.has(style.kind) ? 0 : numbers[at++]);
+    }
+  }
+  return rows;
+}
+
+/** When a GPU ran any work: spells that lie apart, each with the share of it that was busy. */
+class Activity {
+  constructor(rows) {
+    const work = rows.flatMap(({ starts, ends, counts, extras }) =>
+      starts.map((start, i) => [start, ends[i], counts[i] > 1 ? extras[i] / 100 : 1]),
+    );
+    Object.assign(this, { starts: [], ends: [], shares: [], earlier: [], total: 0 });
+    let reached = 0;
+    for (const [start, end, share] of work.sort((a, b) => a[0] - b[0])) {
+      if (end <= reached) continue;
+      const from = Math.max(start, reached);
+      this.starts.push(from);
+      this.ends.push(end);
+      this.shares.push(share);
+      this.earlier.push(this.total);
+      this.total += (end - from) * share;
+      reached = end;
+    }
+  }
+
+  busyBefore(time) {
+    const at = firstAtLeast(this.ends, time);
+    if (at === this.ends.length) return this.total;
+    return this.earlier[at] + Math.max(0, time - this.starts[at]) * this.shares[at];
+  }
+}
+
+export class Timeline {
+  constructor({ span, origin, processes, note }, tracks, styles) {
+    this.span = Math.max(1, span);
+    this.origin = origin;
+    this.note = note;
+    this.tracks = tracks.map(({ title, kind, process, thread, device, boxes }) => {
+      const track = { title, process, thread, device };
+      track.place = processes.length > 1 ? processes[process] : "";
+      track.isStream = kind === STREAM;
+      track.isStack = kind === STACK;
+      track.rows = unpackRows(track, boxes, styles);
+      return track;
+    });
+    // Stacks are deep, so a process's streams go above them.
+    this.tracks.sort((a, b) => a.process - b.process || b.isStream - a.isStream);
+    this.rows = this.tracks.flatMap((track) => track.rows);
+    this.streamRows = this.rows.filter((row) => row.track.isStream);
+    const devices = [...new Set(this.streamRows.map((row) => row.track.device))];
+    this.gpus = devices.map(
+      (device) => new Activity(this.streamRows.filter((row) => row.track.device === device)),
+    );
+    const stacks = this.tracks.filter((track) => track.isStack);
+    this.stacks = new Map(stacks.map((track) => [track.thread, track]));
+  }
+
+  /** The share of a stretch of time in which a GPU was busy; with several, their mean. */
+  busyShare(from, to) {
+    const busy = this.gpus.reduce((sum, gpu) => sum + gpu.busyBefore(to) - gpu.busyBefore(from), 0);
+    return busy / this.gpus.length / (to - from);
+  }
+
+  /** The box of `row` that is nearest to `time`, if it lies within `reach`. */
+  nearest(row, time, reach = Infinity) {
+    const after = firstAtLeast(row.ends, time);
+    const early = after < row.ends.length ? row.starts[after] - time : Infinity;
+    const late = after ? time - row.ends[after - 1] : Infinity;
+    const distance = Math.min(early, late);
+    if (distance === Infinity || distance > reach) return null;
+    return { row, index: early <= late ? after : after - 1 };
+  }
+
+  /** The boxes of a track that contain `time`, from the outermost. */
+  stackAt(track, time, depth = track.rows.length) {
+    const stack = [];
+    for (const row of track.rows.slice(0, depth)) {
+      const box = this.nearest(row, time, 0);
+      if (!box) break;
+      stack.push(box);
+    }
+    return stack;
+  }
+
+  /** The stack that launched a piece of GPU work, down to the CUDA call. */
+  launcherOf({ row, index }) {
+    const { thread, launch } = row.extras[index];
+    return this.stacks.has(thread) ? this.stackAt(this.stacks.get(thread), launch + 0.5) : [];
+  }
+
+  /** The GPU work that was launched inside a box, as far as it has boxes of its own. */
+  launchedBy({ row, index }) {
+    const [start, end] = [row.starts[index], row.ends[index]];
+    const boxes = [];
+    for (const stream of row.track.isStack ? this.streamRows : []) {
+      for (let i = firstAtLeast(stream.ends, start); i < stream.ends.length; i++) {
+        const { thread, launch } = stream.extras[i];
+        if (thread === row.track.thread && launch >= start && launch < end)
+          boxes.push({ row: stream, index: i });
+      }
+    }
+    return boxes;
+  }
+
+  /** The boxes whose style passes `test`, the longest first. */
+  find(test) {
+    const boxes = [];
+    for (const row of this.rows) {
+      row.styles.forEach((style, index) => {
+        if (test(style)) boxes.push({ row, index, length: row.ends[index] - row.starts[index] });
+      });
+    }
+    const isFolded = ({ row, index }) => Number(row.counts[index] > 1);
+    return boxes.sort((a, b) => isFolded(a) - isFolded(b) || b.length - a.length);
+  }
+
+  describe({ row, index }) {
+    const [start, end, style] = [row.starts[index], row.ends[index], row.styles[index]];
+    const extra = row.extras[index];
+    const facts = [["Start", moment(start + this.origin, (end - start) / 100)]];
+    if (style.kind !== "mark") facts.unshift(["Duration", duration(end - start)]);
+    if (row.counts[index] > 1) {
+      const others = count(row.counts[index] - 1);
+      facts.unshift(["Folded", `this and ${others} no longer than it fill ${extra}% of the box`]);
+    } else if (row.track.isStream) {
+      if (extra.bytes) facts.push(["Size", quantity(extra.bytes, "bytes")]);
+      if (extra.thread >= 0) facts.push(["After launch", duration(start - extra.launch)]);
+    } else if (extra & CUT) {
+      facts.push(["Cut", "still open when recording ended"]);
+    } else if (extra & RESUMED) {
+      facts.push(["Resumed", "continues a generator or coroutine"]);
+    }
+    if (this.gpus.length && !row.track.isStream && end > start) {
+      facts.push(["GPU busy meanwhile", quantity(100 * this.busyShare(start, end), "%")]);
+    }
+    return { style, facts };
+  }
+}

@@ -1,0 +1,227 @@
+// Places and draws the timeline: an overview, a ruler, the GPU's activity, and then the tracks.
+
+import { count, duration, moment, quantity } from "./format.js";
+import { ROW_HEIGHT } from "./surface.js";
+import { firstAtLeast } from "./timeline_model.js";
+
+export const OVERVIEW_HEIGHT = 16;
+const RULER_HEIGHT = 22;
+const ACTIVITY_HEIGHT = 34;
+const TITLE_HEIGHT = 20;
+const SQUEEZED_HEIGHT = 48;
+const TICK_SPACING = 130;
+const ARROW_LIMIT = 60;
+
+export class TimelinePainter {
+  constructor(timeline, surface) {
+    this.timeline = timeline;
+    this.surface = surface;
+    /** The stretch of time in view. */
+    this.from = 0;
+    this.to = timeline.span;
+    this.headHeight = OVERVIEW_HEIGHT + RULER_HEIGHT + (timeline.gpus.length ? ACTIVITY_HEIGHT : 0);
+  }
+
+  /** Gives each track its `top`, `bottom` and `rowHeight` in the scrolling content. */
+  layOut() {
+    let top = this.headHeight;
+    for (const track of this.timeline.tracks) {
+      const rows = track.rows.length;
+      track.rowHeight = track.squeezed ? Math.min(4, SQUEEZED_HEIGHT / rows) : ROW_HEIGHT;
+      track.top = top;
+      top = track.bottom = top + TITLE_HEIGHT + Math.ceil(rows * track.rowHeight) + 3;
+    }
+    this.surface.setContentHeight(top);
+  }
+
+  topOf({ track, depth }) {
+    return track.top + TITLE_HEIGHT + depth * track.rowHeight;
+  }
+
+  timeAt(x) {
+    return this.from + (x / this.surface.width) * (this.to - this.from);
+  }
+
+  /** What is at a point of the canvas: {track} for a title, {track, box} in a row, or {}. */
+  at(x, y) {
+    const top = y + this.surface.scroll;
+    const track = y >= this.headHeight && this.timeline.tracks.find(({ bottom }) => top < bottom);
+    if (!track) return {};
+    const depth = Math.floor((top - track.top - TITLE_HEIGHT) / track.rowHeight);
+    if (depth < 0) return { track, isTitle: true };
+    const row = track.rows[depth];
+    const reach = this.timeAt(3) - this.from;
+    return { track, box: row && this.timeline.nearest(row, this.timeAt(x), reach) };
+  }
+
+  /** `links` are pairs of boxes, from a launch to its GPU work. `sweep` is a pair of x. */
+  paint({ query, selection, links, sweep }) {
+    const { surface, from, to } = this;
+    const { scroll, height } = surface;
+    const scale = surface.width / (to - from);
+    this.xOf = (time) => (time - from) * scale;
+    const ticks = this.ticks();
+    for (const time of ticks.times)
+      surface.fill(surface.colors.raised, this.xOf(time), 0, 1, height);
+    for (const track of this.timeline.tracks) {
+      if (track.bottom < scroll || track.top > scroll + height) continue;
+      this.paintTitle(track, track.top - scroll);
+      for (const row of track.rows) {
+        const top = this.topOf(row) - scroll;
+        const isNewPixel = Math.floor(top) !== Math.floor(top - track.rowHeight);
+        if (top > -ROW_HEIGHT && top < height && isNewPixel)
+          this.paintRow(row, Math.floor(top), query);
+      }
+    }
+    if (selection) this.paintSelection(selection, links);
+    this.paintHead(ticks);
+    if (sweep) this.paintSweep(...sweep);
+  }
+
+  ticks() {
+    const least = Math.max(1, this.timeAt(TICK_SPACING) - this.from);
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = [1, 2, 5, 10].find((factor) => factor * power >= least) * power;
+    const { origin } = this.timeline;
+    const first = Math.ceil((this.from + origin) / step) * step - origin;
+    const length = Math.max(0, Math.ceil((this.to - first) / step));
+    return { step, times: Array.from({ length }, (_, index) => first + index * step) };
+  }
+
+  paintTitle(track, top) {
+    const { surface } = this;
+    const { raised, text, faint } = surface.colors;
+    const middle = top + TITLE_HEIGHT / 2;
+    surface.fill(raised, 0, top, surface.right, TITLE_HEIGHT - 2);
+    const used = surface.write(`${track.squeezed ? "▸" : "▾"}  ${track.title}`, text, 6, middle);
+    surface.write(track.place, faint, used + 18, middle);
+  }
+
+  paintRow({ track, starts, ends, styles, counts, extras }, top, query) {
+    const height = track.squeezed ? Math.ceil(track.rowHeight) : ROW_HEIGHT - 1;
+    // One box a pixel is enough, though a match is never hidden behind another box.
+    let [drawn, drawnMatch] = [-1, -1];
+    for (let i = firstAtLeast(ends, this.from); i < ends.length && starts[i] <= this.to; i++) {
+      let right = this.xOf(ends[i]);
+      const style = styles[i];
+      const isMatch = style.matches(query);
+      if (right < (isMatch ? drawnMatch : drawn)) continue;
+      let left = this.xOf(starts[i]);
+      if (style.kind === "mark") right = Math.max(right, left + 3);
+      if (right - left < 1) [left, right] = [Math.floor(left), Math.floor(left) + 1];
+      const box = { left, right, top, height, query };
+      if (counts[i] > 1 && right - left > 3) {
+        box.opacity = 0.3 + extras[i] / 400;
+        box.label = `${count(counts[i])} folded: ${style.label}`;
+      }
+      this.surface.box(style, box);
+      drawn = Math.floor(right) + (right - left > 1 ? 0.5 : 0);
+      if (isMatch) drawnMatch = drawn;
+    }
+  }
+
+  /** The left, right, top and height of a box on the canvas. */
+  bounds({ row, index }) {
+    const top = this.topOf(row) - this.surface.scroll;
+    const height = Math.max(1, row.track.rowHeight - 1);
+    return [this.xOf(row.starts[index]), this.xOf(row.ends[index]), top, height];
+  }
+
+  paintSelection(selection, links) {
+    const { surface } = this;
+    const { context, colors } = surface;
+    let marked = -1;
+    context.beginPath();
+    for (const [launch, work] of links) {
+      const [left, right, top, height] = this.bounds(work);
+      if (right > marked || right < marked - 2) {
+        const x = Math.max(0, left);
+        surface.fill(
+          colors.accent,
+          x,
+          top + height - 3,
+          Math.max(1, Math.min(right, surface.right) - x),
+          3,
+        );
+        marked = Math.ceil(right);
+      }
+      if (links.length > ARROW_LIMIT || !launch) continue;
+      const [, , launchTop] = this.bounds(launch);
+      const launchX = this.xOf(work.row.extras[work.index].launch);
+      const middle = (launchTop + top + height) / 2;
+      context.moveTo(launchX, launchTop);
+      context.bezierCurveTo(launchX, middle, left, middle, left, top + height);
+    }
+    context.strokeStyle = colors.accent;
+    context.lineWidth = 1.25;
+    context.stroke();
+    surface.outline(...this.bounds(selection));
+  }
+
+  paintHead({ step, times }) {
+    const { surface, timeline } = this;
+    const { colors, right } = surface;
+    surface.fill(colors.page, 0, 0, right, this.headHeight);
+    surface.fill(colors.raised, 0, 0, right, OVERVIEW_HEIGHT);
+    if (timeline.gpus.length) {
+      this.paintActivity(0, timeline.span, 0, OVERVIEW_HEIGHT);
+      this.paintCurrentActivity(OVERVIEW_HEIGHT + RULER_HEIGHT);
+    }
+    const [left, width] = [this.from, this.to - this.from].map(
+      (time) => (time / timeline.span) * right,
+    );
+    surface.context.globalAlpha = 0.25;
+    surface.fill(colors.accent, left, 0, width, OVERVIEW_HEIGHT);
+    surface.context.globalAlpha = 1;
+    for (const x of [left, left + width - 2]) surface.fill(colors.accent, x, 0, 2, OVERVIEW_HEIGHT);
+
+    const largest = Math.max(
+      ...[this.from, this.to].map((time) => Math.abs(time + timeline.origin)),
+    );
+    for (const time of times) {
+      const x = this.xOf(time);
+      const label = moment(time + timeline.origin, step, largest);
+      surface.fill(colors.line, x, OVERVIEW_HEIGHT, 1, RULER_HEIGHT);
+      surface.write(label, colors.faint, x + 4, OVERVIEW_HEIGHT + RULER_HEIGHT / 2, TICK_SPACING);
+    }
+    surface.fill(colors.line, 0, this.headHeight - 1, right, 1);
+  }
+
+  paintActivity(from, to, top, height) {
+    const { surface } = this;
+    const step = (to - from) / surface.right;
+    for (let x = 0; x < surface.right; x++) {
+      const busy = height * this.timeline.busyShare(from + x * step, from + (x + 1) * step);
+      surface.fill(surface.colors.gpu, x, top + height - busy, 1, busy);
+    }
+  }
+
+  paintCurrentActivity(top) {
+    const { surface, timeline, from, to } = this;
+    const height = ACTIVITY_HEIGHT - 1;
+    surface.fill(surface.colors.idle, 0, top, surface.right, height);
+    this.paintActivity(from, to, top, height);
+    const gpus = timeline.gpus.length > 1 ? `${timeline.gpus.length} GPUs` : "GPU";
+    const share = quantity(100 * timeline.busyShare(from, to), "%");
+    surface.write(
+      `${gpus} busy for ${share} of the ${duration(to - from)} in view`,
+      surface.colors.text,
+      6,
+      top + 10,
+    );
+  }
+
+  paintSweep(anchor, x) {
+    const { surface } = this;
+    const [left, width] = [Math.min(anchor, x), Math.abs(anchor - x)];
+    surface.context.globalAlpha = 0.2;
+    surface.fill(surface.colors.accent, left, OVERVIEW_HEIGHT, width, surface.height);
+    surface.context.globalAlpha = 1;
+    surface.write(
+      duration(this.timeAt(width) - this.from),
+      surface.colors.text,
+      left + 4,
+      this.headHeight + 10,
+    );
+  }
+}

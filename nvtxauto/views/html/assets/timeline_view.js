@@ -1,0 +1,286 @@
+// The timeline's behaviour: zooming, panning, selecting and searching.
+
+import { showDetails } from "./details.js";
+import { button, clamp, element, onKeys } from "./dom.js";
+import { count, duration } from "./format.js";
+import { Surface } from "./surface.js";
+import { OVERVIEW_HEIGHT, TimelinePainter } from "./timeline_painter.js";
+
+const SHORTEST_VIEW = 20;
+const SHALLOW_ROWS = 16;
+const DRAG_PIXELS = 3;
+
+export class TimelineView {
+  static title = "Timeline";
+  keys =
+    "W S or Ctrl+wheel zoom   A D or drag pan   drag on the ruler to zoom   arrows select   " +
+    "Enter or double-click fits   L follows a launch   C squeezes a track   0 shows all";
+
+  constructor(section) {
+    this.timeline = section.timeline;
+    this.note = this.timeline.note;
+    /** What the painter shows besides the boxes. */
+    this.state = { query: "", selection: null, links: [], sweep: null };
+    const describeAt = (x, y) => {
+      const { box } = this.painter.at(x, y);
+      return box && this.timeline.describe(box);
+    };
+    this.surface = new Surface("Timeline", () => this.painter.paint(this.state), describeAt);
+    this.painter = new TimelinePainter(this.timeline, this.surface);
+    this.root = this.surface.root;
+    this.extent = element("output", { class: "place", "aria-label": "Time in view" });
+    this.controls = [
+      button("+", () => this.zoom(0.5), { "aria-label": "Zoom in" }),
+      button("−", () => this.zoom(2), { "aria-label": "Zoom out" }),
+      button("Show all", () => this.showAll()),
+      this.extent,
+    ];
+    this.squeezeDeepTracks();
+    this.listenToPointer(this.surface.canvas);
+    this.listenToKeys();
+    this.showAll();
+  }
+
+  /** One deep track would push the others out of sight, so only the fullest starts open. */
+  squeezeDeepTracks() {
+    const size = (track) => track.rows.reduce((sum, row) => sum + row.starts.length, 0);
+    const deep = this.timeline.tracks.filter((track) => track.rows.length > SHALLOW_ROWS);
+    for (const track of deep.sort((a, b) => size(b) - size(a)).slice(1)) track.squeezed = true;
+    this.painter.layOut();
+  }
+
+  toggle(track) {
+    track.squeezed = !track.squeezed;
+    this.painter.layOut();
+  }
+
+  listenToKeys() {
+    const withSelection = (act) => () => {
+      if (this.state.selection) return act(this.state.selection);
+      const row = this.timeline.rows.find(({ starts }) => starts.length);
+      this.select(this.timeline.nearest(row, this.painter.from));
+    };
+    onKeys(this.root, {
+      w: () => this.zoom(1 / 1.5),
+      "+": () => this.zoom(1 / 1.5),
+      s: () => this.zoom(1.5),
+      "-": () => this.zoom(1.5),
+      a: () => this.pan(-this.surface.width / 6),
+      d: () => this.pan(this.surface.width / 6),
+      0: () => this.showAll(),
+      Escape: () => this.select(null),
+      ArrowLeft: withSelection((box) => this.selectBeside(box, -1)),
+      ArrowRight: withSelection((box) => this.selectBeside(box, 1)),
+      ArrowUp: withSelection((box) => this.selectInNextRow(box, -1)),
+      ArrowDown: withSelection((box) => this.selectInNextRow(box, 1)),
+      Enter: withSelection((box) => this.fit(box)),
+      l: withSelection(() => this.followLaunch()),
+      c: withSelection((box) => this.toggle(box.row.track)),
+    });
+  }
+
+  listenToPointer(canvas) {
+    canvas.addEventListener("pointerdown", (event) => {
+      if (event.button === 0) this.drag(canvas, event);
+    });
+    canvas.addEventListener(
+      "dblclick",
+      () => this.state.selection && this.fit(this.state.selection),
+    );
+    const onWheel = (event) => {
+      const inHead = event.offsetY < this.painter.headHeight;
+      if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+        this.pan(event.deltaX || event.deltaY);
+      } else if (event.ctrlKey || event.metaKey || inHead) {
+        this.zoom(Math.exp(clamp(event.deltaY, -30, 30) / 80), this.painter.timeAt(event.offsetX));
+      } else {
+        return;
+      }
+      event.preventDefault();
+    };
+    canvas.addEventListener("wheel", onWheel, { passive: false });
+  }
+
+  /** In the overview a drag moves the view, on the ruler it sweeps, and elsewhere it pans. */
+  drag(canvas, { offsetX: x, offsetY: y, pointerId, shiftKey }) {
+    const { painter, state, surface } = this;
+    const { from, to } = painter;
+    const scroll = surface.scroll;
+    let moved = false;
+    const move = ({ offsetX, offsetY }) => {
+      moved ||= Math.hypot(offsetX - x, offsetY - y) > DRAG_PIXELS;
+      if (y < OVERVIEW_HEIGHT) {
+        this.centre((offsetX / surface.width) * this.timeline.span, to - from);
+      } else if (moved && (y < painter.headHeight || shiftKey)) {
+        state.sweep = [x, offsetX];
+        surface.redraw();
+      } else if (moved) {
+        this.centre((from + to) / 2 + ((x - offsetX) / surface.width) * (to - from), to - from);
+        this.root.scrollTop = scroll + y - offsetY;
+      }
+    };
+    const finish = () => {
+      canvas.removeEventListener("pointermove", move);
+      if (state.sweep) {
+        const [start, end] = state.sweep.map((edge) => painter.timeAt(edge));
+        state.sweep = null;
+        this.centre((start + end) / 2, Math.abs(end - start));
+      } else if (!moved) {
+        const { track, isTitle, box } = painter.at(x, y);
+        if (isTitle) this.toggle(track);
+        else if (track) this.select(box, false);
+      }
+    };
+    canvas.setPointerCapture(pointerId);
+    canvas.addEventListener("pointermove", move);
+    canvas.addEventListener("lostpointercapture", finish, { once: true });
+    move({ offsetX: x, offsetY: y });
+  }
+
+  centre(time, length) {
+    const { span } = this.timeline;
+    const shown = Math.min(span, Math.max(SHORTEST_VIEW, length));
+    this.painter.from = clamp(time - shown / 2, 0, span - shown);
+    this.painter.to = this.painter.from + shown;
+    this.extent.textContent = `${duration(shown)} in view`;
+    this.surface.redraw();
+  }
+
+  showAll() {
+    this.centre(0, this.timeline.span);
+  }
+
+  pan(pixels) {
+    const { painter } = this;
+    this.centre(painter.timeAt(this.surface.width / 2 + pixels), painter.to - painter.from);
+  }
+
+  /** The middle of what shows of the selection, else of the view. */
+  pivot() {
+    const { from, to } = this.painter;
+    const { row, index } = this.state.selection ?? {};
+    const shows = row && row.ends[index] >= from && row.starts[index] <= to;
+    return shows
+      ? (Math.max(from, row.starts[index]) + Math.min(to, row.ends[index])) / 2
+      : (from + to) / 2;
+  }
+
+  /** `fixed` is the time that stays where it is. */
+  zoom(factor, fixed = this.pivot()) {
+    const { from, to } = this.painter;
+    const limited = Math.max(factor, SHORTEST_VIEW / (to - from));
+    this.centre(fixed + ((from + to) / 2 - fixed) * limited, (to - from) * limited);
+  }
+
+  fit({ row, index }) {
+    const length = row.ends[index] - row.starts[index];
+    this.centre(row.starts[index] + length / 2, length ? length * 1.3 : this.timeline.span / 100);
+  }
+
+  select(box, bringIntoView = true) {
+    const { timeline, painter, state } = this;
+    state.selection = box ?? null;
+    state.links = [];
+    if (box) {
+      const work = box.row.track.isStream ? [box] : timeline.launchedBy(box);
+      const [start, end] = [box.row.starts[box.index], box.row.ends[box.index]];
+      // Only a few links are drawn as curves, and finding each launch of many would take long.
+      state.links = work.map((each) => [
+        work.length < 1000 && timeline.launcherOf(each).at(-1),
+        each,
+      ]);
+      if (bringIntoView) {
+        if (end < painter.from || start > painter.to)
+          this.centre((start + end) / 2, painter.to - painter.from);
+        this.surface.scrollTo(painter.topOf(box.row), painter.headHeight);
+      }
+    }
+    this.surface.redraw();
+    this.describe();
+  }
+
+  selectBeside({ row, index }, step) {
+    if (index + step in row.starts) this.select({ row, index: index + step });
+  }
+
+  selectInNextRow({ row }, step) {
+    const { rows } = this.timeline;
+    for (let at = rows.indexOf(row) + step; at in rows; at += step) {
+      const box = this.timeline.nearest(
+        rows[at],
+        this.pivot(),
+        this.painter.to - this.painter.from,
+      );
+      if (box) return this.select(box);
+    }
+  }
+
+  /** Goes from GPU work to its launch, or from a box to the first work that it launched. */
+  followLaunch() {
+    const [launch, work] = this.state.links[0] ?? [];
+    const target = this.state.selection.row.track.isStream ? launch : work;
+    if (target) this.goToBox(target);
+  }
+
+  goToBox(box) {
+    if (box.row.track.squeezed) this.toggle(box.row.track);
+    this.fit(box);
+    this.select(box);
+  }
+
+  /** Shows the longest box of this name. Returns false if there is none. */
+  goTo({ name }) {
+    // The tree may have merged names that differ only in a suffix.
+    const box =
+      this.timeline.find((style) => style.name === name)[0] ??
+      this.timeline.find((style) => style.name.startsWith(name))[0];
+    if (box) this.goToBox(box);
+    return Boolean(box);
+  }
+
+  describe() {
+    const { selection: box, links } = this.state;
+    if (!box) return showDetails(null);
+    const { timeline } = this;
+    const { track, starts, ends, depth } = box.row;
+    const description = { ...timeline.describe(box), actions: [["Fit", () => this.fit(box)]] };
+    const styles = (stack) => stack.map(({ row, index }) => row.styles[index]);
+    if (track.isStream) {
+      description.path = ["Launched by", styles(timeline.launcherOf(box))];
+      if (links[0][0]) description.actions.push(["Go to launch", () => this.followLaunch()]);
+    } else if (track.isStack) {
+      const middle = (starts[box.index] + ends[box.index]) / 2;
+      description.path = ["Inside", styles(timeline.stackAt(track, middle, depth))];
+    }
+    if (links.length && !track.isStream) {
+      const time = links.reduce(
+        (sum, [, { row, index }]) => sum + row.ends[index] - row.starts[index],
+        0,
+      );
+      const isPartial = timeline.streamRows.some((row) => row.counts.some((items) => items > 1));
+      const launched = `${isPartial ? "at least " : ""}${count(links.length)}, for ${duration(time)}`;
+      description.facts.push(["GPU launches", launched]);
+      description.actions.push(["Go to GPU work", () => this.followLaunch()]);
+    }
+    showDetails(description);
+  }
+
+  search(query) {
+    if (query !== this.state.query || !this.found) {
+      this.state.query = query;
+      this.found = query ? this.timeline.find((style) => style.matches(query)) : [];
+    }
+    this.surface.redraw();
+    return this.found.length;
+  }
+
+  nextMatch(step) {
+    const at = this.found.indexOf(this.state.selection);
+    if (this.found.length)
+      this.goToBox(this.found.at(at < 0 ? 0 : (at + step) % this.found.length));
+  }
+
+  redraw() {
+    this.surface.redraw();
+  }
+}

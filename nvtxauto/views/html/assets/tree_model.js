@@ -1,0 +1,48 @@
+// A call tree, unpacked from its rows: depth, style, remark, then a value for each column.
+
+import { percent, quantity } from "./format.js";
+
+export class CallTree {
+  constructor({ label, rows, upward }, columns, styles) {
+    this.label = label;
+    this.columns = columns;
+    this.upward = upward;
+    /** The column that the rows are sorted by at first. */
+    this.order = this.column(upward ? "self" : "total");
+    /** In preorder. The first is the root, which stands for the whole trace. */
+    this.nodes = [];
+    const open = [];
+    for (let at = 0; at < rows.length; at += 3 + columns.length) {
+      const [depth, style, remark] = rows.slice(at, at + 3);
+      const values = rows.slice(at + 3, at + 3 + columns.length);
+      const parent = open[depth - 1];
+      const node = { depth, style: styles[style], remark, values, parent, children: [] };
+      parent?.children.push(node);
+      open[depth] = node;
+      this.nodes.push(node);
+    }
+    this.root = this.nodes[0];
+  }
+
+  column(key) {
+    return this.columns.findIndex((column) => column.key === key);
+  }
+
+  describe(node) {
+    const facts = this.columns.flatMap(({ label, unit, whole }, index) => {
+      const value = node.values[index];
+      const share = whole && node.depth ? ` (${percent(value, whole)})` : "";
+      return value ? [[label, quantity(value, unit) + share]] : [];
+    });
+    const calls = node.values[this.column("calls")];
+    const total = node.values[this.column("total")];
+    if (calls > 1 && total) facts.push(["Per call", quantity(total / calls, "ns")]);
+    return { style: node.style, facts };
+  }
+}
+
+export function ancestors(node) {
+  const path = [];
+  for (let above = node.parent; above; above = above.parent) path.push(above);
+  return path.reverse();
+}
