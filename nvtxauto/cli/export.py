@@ -1,0 +1,142 @@
+"""`nvtxauto export`: writes a trace as an HTML report, or for another viewer."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import BinaryIO, NamedTuple
+
+from nvtxauto._analysis.reports import check_name, has_data
+from nvtxauto._errors import OptionError
+from nvtxauto.cli import selection
+from nvtxauto.views.files import replacing
+from nvtxauto.views.progress import terminal_progress
+from nvtxauto.views.text import printable
+
+
+class _Format(NamedTuple):
+    suffixes: tuple[str, ...]  # the first is the default
+    advice: str
+
+
+_FORMATS = {
+    "html": _Format((".html", ".htm"), "Open it in a browser."),
+    "perfetto": _Format((".pftrace", ".perfetto-trace"), "Open it at https://ui.perfetto.dev"),
+    "speedscope": _Format((".speedscope.json",), "Open it at https://www.speedscope.app"),
+    "pstats": _Format((".prof", ".pstats"), "Open it with snakeviz or python -m pstats."),
+    "parquet": _Format((".parquet",), "Read it with pandas, Polars or DuckDB."),
+}
+_TRACE_SIGNATURES = (b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report")
+_SPEEDSCOPE_BYTES = 500_000_000  # it reads the file into one JavaScript string
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nvtxauto export",
+        description="Write a trace as one HTML file, or for another viewer. In HTML, each of "
+        "several traces gets a section.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("traces", nargs="+", metavar="TRACE", help="a SQLite trace, a spool or a .nsys-rep")
+    add("--to", choices=_FORMATS, type=str.lower, help="default: by the suffix of FILE, else html")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="the file to write or replace, or - for stdout (default: named after the trace)",
+    )
+    add(
+        "-r",
+        "--report",
+        action="append",
+        metavar="REPORT[,REPORT...]",
+        help="the tables of the HTML report (default: the NVTX and CUDA summaries)",
+    )
+    selection.add_arguments(parser)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    name = options.to or _format_by_suffix(options.output)
+    if name != "html" and len(options.traces) > 1:
+        raise OptionError(f"a {name} file holds one trace. Export them one by one, or use html.")
+    if name != "html" and options.report:
+        raise OptionError(f"a {name} file has no tables. Leave out --report, or use html.")
+    stem = os.path.splitext(os.path.basename(os.path.abspath(options.traces[0])))[0]
+    output = options.output or stem + _FORMATS[name].suffixes[0]
+    if output == "-":
+        if sys.stdout.isatty():
+            raise OptionError("-o - would fill the terminal. Pipe it to a program, or name a file.")
+        _export(name, options, sys.stdout.buffer, os.getcwd())
+        return 0
+
+    _protect_traces(output)
+    with replacing(output) as file:
+        _export(name, options, file, os.path.dirname(os.path.abspath(output)))
+    size = os.path.getsize(output)
+    advice = _FORMATS[name].advice
+    if name == "speedscope" and size > _SPEEDSCOPE_BYTES:
+        advice = "That is more than speedscope opens: export a part with --start and --end."
+    amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
+    print(f"nvtxauto: wrote {printable(output)} ({amount}). {advice}", file=sys.stderr)
+    return 0
+
+
+def _format_by_suffix(output: str | None) -> str:
+    if output in (None, "-"):
+        return "html"
+    for name, known in _FORMATS.items():
+        if str(output).lower().endswith(known.suffixes):
+            return name
+    raise OptionError(
+        f"the name {output!r} does not tell the format. Add --to with one of {', '.join(_FORMATS)}."
+    )
+
+
+def _protect_traces(output: str) -> None:
+    """An export can be made again, so it may be replaced. A trace cannot."""
+    if os.path.isfile(output) and os.access(output, os.R_OK):
+        with open(output, "rb") as file:
+            if file.read(32).startswith(_TRACE_SIGNATURES):
+                raise OptionError(
+                    f"{printable(output)} is a trace or a database. Give -o another name."
+                )
+
+
+def _export(name: str, options: argparse.Namespace, file: BinaryIO, folder: str) -> None:
+    if name == "html":
+        file.write(_report(options, folder).encode())
+        return
+    # Each writer is imported only when it is wanted: Parquet needs an extra.
+    write = getattr(__import__(f"nvtxauto.views.{name}", fromlist=[name]), f"write_{name}")
+    payloads = name in ("perfetto", "parquet")
+    trace = selection.load_selected(options.traces[0], options, payloads=payloads)
+    with terminal_progress() as progress:
+        write(trace, file, progress)
+
+
+def _report(options: argparse.Namespace, folder: str) -> str:
+    from nvtxauto.views.html import Section, prepare, render_report
+
+    specs = [spec.strip() for specs in options.report or () for spec in specs.split(",")]
+    reports = [check_name(spec) for spec in specs if spec]
+    names = [os.path.basename(os.path.abspath(path)) for path in options.traces]
+    titles = names if len(set(names)) == len(names) else options.traces
+
+    def section(path: str, title: str) -> Section:
+        trace = selection.load_selected(path, options)
+        notes = [f"This trace has no data for {r}." for r in reports if not has_data(trace, r)]
+        with terminal_progress() as progress:
+            return prepare(
+                trace,
+                title=title,
+                reports=reports or None,
+                files=[path],
+                notes=notes,
+                progress=progress,
+            )
+
+    return render_report(list(map(section, options.traces, titles)), folder=folder)

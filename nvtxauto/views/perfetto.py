@@ -1,0 +1,16 @@
+"""A trace in Perfetto's native format."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, BinaryIO
+
+from nvtxauto import _timeline
+
+if TYPE_CHECKING:
+    from nvtxauto._analysis.trace import Trace
+
+
+def write_perfetto(trace: Trace, file: BinaryIO, progress: _timeline._Progress = None) -> None:
+    names = tuple(process.name for process in trace._processes)
+    file.flush()
+    _timeline.write_perfetto(trace._capsule, file.fileno(), names, progress)
