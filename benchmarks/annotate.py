@@ -8,6 +8,7 @@ from benchmarks.measure import NSYS_PROFILE, find_nsys, print_table, run, scratc
 
 STATEMENTS = (
     'with nvtx.annotate("x"): pass',
+    'with annotate("x"): pass',
     'with nvtx.annotate("x", color="red", domain="lib", category="io"): pass',
     "decorated()",
     'nvtx.push_range("x"); nvtx.pop_range()',
@@ -27,6 +28,7 @@ for package in "nvtx", "nvtxauto":
     nvtx = importlib.import_module(package)
     domain = nvtx.get_domain("lib")
     names = dict(nvtx=nvtx, domain=domain, attributes=domain.get_event_attributes("x"))
+    names["annotate"] = nvtx.annotate
     names["decorated"] = nvtx.annotate("x")(lambda: None)
     for statement in "pass", *statements:
         timers[statement, package] = timeit.Timer(statement, globals=names)
@@ -34,8 +36,9 @@ best = dict.fromkeys(timers, float("inf"))
 for _ in range(rounds):
     for key in sorted(timers):
         best[key] = min(best[key], timers[key].timeit(calls) / calls * 1e9)
+times = [[best[s, p] - best["pass", p] for p in ("nvtx", "nvtxauto")] for s in statements]
 with open(output, "w") as file:
-    json.dump([[best[s, p] - best["pass", p] for p in ("nvtx", "nvtxauto")] for s in statements], file)
+    json.dump(times, file)
 """
 
 

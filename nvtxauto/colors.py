@@ -75,7 +75,7 @@ def _find(color: Any) -> int | None:
             return _from_text(color)
         if hasattr(type(color), "__len__"):
             return _from_channels(*color)
-        return range(2**32)[color]  # a NumPy integer
+        return int(range(2**32)[color])  # a NumPy integer
     except Exception:
         return None
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import sys
 import types
 import warnings
 
-from nvtxauto._hook import NvtxWarning, annotate
+from nvtxauto._hook import NvtxWarning, annotate, shortcut
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +43,7 @@ def decorate(annotation: annotate, target: Any) -> Any:
         wrapper = _wrap_generator(annotation, target)
     elif isinstance(target, (types.FunctionType, types.BuiltinFunctionType, types.MethodType)):
         wrapper = _wrap_function(annotation, target)
+        shortcut(wrapper)
     else:
         return _AnnotatedCallable(annotation, target)
     # The interpreter specialises, and torch.compile limits recompilations, per code object.
@@ -57,18 +57,30 @@ def _name_of(target: object) -> str:
     return getattr(target, "__name__", type(target).__name__)
 
 
+class _NoRange:
+    def _push(self) -> None:
+        pass
+
+    _pop = _push
+
+
 def _unless_compiled(annotation: annotate) -> annotate:
     return annotation
 
 
 # torch.compile traces this in place of the function, so that a range does not split its graph.
-_unless_compiled._torchdynamo_inline = lambda annotation: contextlib.nullcontext()  # type: ignore[attr-defined]
+_unless_compiled.__dict__["_torchdynamo_inline"] = lambda annotation: _NoRange()
 
 
 def _wrap_function(annotation: annotate, function: Function) -> Function:
+    # `shortcut` replaces this body with C, and relies on its two closure variables.
     def annotated(*args: Any, **kwargs: Any) -> Any:
-        with _unless_compiled(annotation):
+        timed = _unless_compiled(annotation)
+        timed._push()
+        try:
             return function(*args, **kwargs)
+        finally:
+            timed._pop()
 
     return annotated
 
@@ -151,12 +163,12 @@ class _AnnotatedCallable:
 
     def __init__(self, annotation: annotate, target: Any) -> None:
         self._annotation = annotation
+        self._call = _wrap_function(annotation, target)
         self.__wrapped__ = target
         functools.update_wrapper(self, target, updated=())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with _unless_compiled(self._annotation):
-            return self.__wrapped__(*args, **kwargs)
+        return self._call(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import pytest
+
 from support import cli, python, under_nsys, write
 
 KINDS = {34: "mark", 59: "push", 60: "span"}

@@ -4,10 +4,10 @@ import json
 import sys
 
 import pytest
-from support import python, write
 
 import nvtxauto
 from nvtxauto.colors import color_to_hex
+from support import python, write
 
 ODD = r"""
     import json, warnings
@@ -56,7 +56,7 @@ ODD = r"""
             domain.push_range(domain.get_event_attributes(message, **options))
             domain.pop_range()
         if caught:
-            warned[message] = [f"{each.category.__name__} {each.filename == __file__}" for each in caught]
+            warned[message] = [f"{w.category.__name__} {w.filename == __file__}" for w in caught]
     print("\nwarned", json.dumps(warned), flush=True)
 """
 WARNED = {
@@ -88,7 +88,7 @@ def test_odd_values_with_a_tool(trace, tool):
     escaped = marks[r"surrogate \ud800"]
     assert (escaped.domain, escaped.category) == (r"d\udc80", r"c\udfff")
     assert marks["42"].domain == "7"
-    assert {r"invalid \xff", "nul"} <= set(marks)
+    assert {r"invalid \xff", "nul", "x" * 4096} <= set(marks)
 
 
 def test_numpy_scalars_are_numbers(trace):

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import itertools
 import pickle
 import sys
 import types
@@ -97,7 +98,7 @@ def test_a_generator_is_timed_without_its_consumer(events, name, work, kind):
 
 def test_our_own_code_gets_no_automatic_ranges(events):
     [body] = [event for event in events if event.message.endswith("(first)")]
-    assert [event for event in events if events.one("first").contains(event)][1:] == [body]
+    assert list(filter(events.one("first").contains, events))[1:] == [body]
     ours = ("nvtxauto", "annotate", "_Steps", "mark", "asyncgen_hooks(", "update_wrapper")
     program = events[events.index(events.one("first")) : events.index(events.one("created"))]
     assert [event.message for event in program if any(w in event.message for w in ours)] == []
@@ -228,3 +229,20 @@ def test_a_class_stays_a_class():
     with pytest.warns(NvtxWarning, match="cannot time a class") as caught:
         assert annotate()(dict) is dict
     assert caught[0].filename == __file__
+
+
+@pytest.mark.only_if(sys.version_info >= (3, 12))  # before, any wrapper's call uses the C stack
+def test_recursion_is_not_bound_by_the_c_stack(trace):
+    program = """
+        import sys, nvtxauto as nvtx
+
+        @nvtx.annotate()
+        def descend(depth):
+            return depth and 1 + descend(depth - 1)
+
+        sys.setrecursionlimit(200_000)
+        assert descend(50_000) == 50_000
+    """
+    events = trace("recorder", program, flags=["--exclude", "*"])
+    assert len(events) == 50_001
+    assert all(outer.contains(inner) for outer, inner in itertools.pairwise(events))

@@ -2,12 +2,14 @@
 
 import importlib
 import inspect
+import json
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 import nvtxauto
+from support import run
 
 theirs = pytest.importorskip("nvtx")
 
@@ -114,7 +116,8 @@ ARRAYS = """
     record = np.dtype([("id", "i4"), ("loss", "f8"), ("tag", "U4"), ("shape", "u2", (3,))])
     for payload in (
         [1, 2, 3], (0.5, 1.5), range(4), b"raw", np.arange(6, dtype="f4").reshape(2, 3).T,
-        np.array(7, dtype="u1"), np.array(["ab", "c"]), np.array([(1, 0.25, "x", (1, 2, 3))], record),
+        np.array(7, dtype="u1"), np.array(["ab", "c"]),
+        np.array([(1, 0.25, "x", (1, 2, 3))], record),
     ):
         nvtx.mark("array", domain="lib", payload=payload)
 
@@ -157,16 +160,23 @@ def test_same_events_in_the_recorder(trace, expected, package):
     assert outline(trace("recorder", PROGRAM, package).manual()) == outline(expected)
 
 
-def test_same_array_payloads_under_nsys(trace):
+def test_same_array_payloads_under_nsys(trace, nsys):
     pytest.importorskip("numpy")
-    exported = []
-    for package in "nvtx", "nvtxauto":
-        events = trace("nsys", ARRAYS, package)
-        with closing(sqlite3.connect(events.path)) as database:
-            schemas = database.execute("SELECT * FROM NVTX_PAYLOAD_SCHEMA_ENTRIES").fetchall()
-        exported.append(([event.payload for event in events], schemas))
-    assert exported[1] == exported[0]
-    assert len(set(exported[1][0]) - {None}) == 11
+
+    def payloads(package):
+        folder = trace("nsys", ARRAYS, package).path.parent
+        run(
+            nsys,
+            *"export -t sqlite --include-json=true -o json report.nsys-rep".split(),
+            cwd=folder,
+        )
+        query = "SELECT jsonText FROM NVTX_EVENTS WHERE eventType IN (34, 59) ORDER BY start"
+        with closing(sqlite3.connect(folder / "json")) as database:
+            return [json.loads(text) for (text,) in database.execute(query)]
+
+    ours = payloads("nvtxauto")
+    assert ours == payloads("nvtx")
+    assert [payload["size"] for payload in ours[-3:]] == [1, 2, 3]
 
 
 def test_either_package_pops_what_the_other_pushed(trace):

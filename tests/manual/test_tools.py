@@ -1,6 +1,7 @@
 """Annotations follow the tool and its filters, and keep clear of automatic ranges."""
 
 import pytest
+
 from support import python, write
 
 
@@ -166,7 +167,7 @@ def test_threads_share_objects_while_the_tool_comes_and_goes(trace):
 
         def work():
             for number in range(300):
-                with shared, nvtx.annotate(f"m{number}", domain=f"d{number % 7}", category=f"c{number}"):
+                with shared, nvtx.annotate(f"m{number}", None, f"d{number % 7}", f"c{number}"):
                     list(steps())
                     domain.mark(attributes, message=f"a{number}", payload=number)
 

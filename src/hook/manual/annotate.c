@@ -5,19 +5,16 @@
 #include "hook/manual/blocks.h"
 #include "hook/manual/domain.h"
 
-/* A zeroed object but for its colour is an annotate(). */
 typedef struct {
     PyObject ob_base;
     na_event event;
-    bool is_plain;   /* nothing below was ever set, and of `event` only the message */
+    bool is_plain;   /* only the message was ever set, so the object can be reused as it is */
     PyObject *color; /* as it was given, or NULL */
     na_handle *domain;
     /* Made when the user asks for it. From then on it counts in place of `event`. */
     _Atomic(PyObject *) attributes;
     na_blocks blocks;
 } annotation;
-
-static PyTypeObject annotate_type;
 
 #ifndef Py_GIL_DISABLED
 enum {
@@ -34,7 +31,7 @@ static PyObject *annotate_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
     if (self != NULL) {
         self->event.color = NA_DEFAULT_COLOR;
         self->domain = na_handle_find(NULL);
-        self->is_plain = type == &annotate_type;
+        self->is_plain = type == &na_annotate_type;
     }
     return (PyObject *)self;
 }
@@ -48,7 +45,7 @@ NA_INLINE annotation *annotate_new_plain(void)
         return self;
     }
 #endif
-    return (annotation *)annotate_new(&annotate_type, NULL, NULL);
+    return (annotation *)annotate_new(&na_annotate_type, NULL, NULL);
 }
 
 NA_NOINLINE static void annotate_free(annotation *self)
@@ -157,15 +154,48 @@ static PyObject *annotate_construct(PyObject *Py_UNUSED(type), PyObject *const *
     return (PyObject *)self;
 }
 
+/* Stores a copy, which the caller releases. */
+static void read_event(annotation *self, na_event *out)
+{
+    PyObject *attributes = self->attributes;
+    if (attributes != NULL) {
+        na_attributes_read(attributes, out);
+    } else {
+        *out = self->event;
+        na_event_retain(out);
+    }
+}
+
+na_handle *na_annotate_push(PyObject *object)
+{
+    annotation *self = (annotation *)object;
+    na_event event;
+    read_event(self, &event);
+    int status = na_send_push(self->domain, &event);
+    na_event_release(&event);
+    return status < 0 ? NULL : self->domain;
+}
+
+static PyObject *annotate_push(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    if (na_ranges_matter() && na_annotate_push(self) == NULL)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *annotate_pop(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    if (na_ranges_matter())
+        na_send_pop(((annotation *)self)->domain, false);
+    Py_RETURN_NONE;
+}
+
 NA_NOINLINE static int enter_block(annotation *self)
 {
-    if (self->is_plain)
+    if (self->is_plain) /* threads that share the object then only read it */
         self->is_plain = false;
-    PyObject *attributes = self->attributes;
-    if (attributes == NULL)
-        return na_blocks_enter(&self->blocks, (PyObject *)self, self->domain, &self->event);
     na_event event;
-    na_attributes_read(attributes, &event);
+    read_event(self, &event);
     int status = na_blocks_enter(&self->blocks, (PyObject *)self, self->domain, &event);
     na_event_release(&event);
     return status;
@@ -243,11 +273,13 @@ static PyMethodDef annotate_methods[] = {
      "__enter__($self, /)\n--\n\nBegin the range."},
     {"__exit__", NA_METHOD(annotate_exit), METH_FASTCALL,
      "__exit__($self, /, *exception)\n--\n\nEnd the range."},
+    {"_push", annotate_push, METH_NOARGS, NULL},
+    {"_pop", annotate_pop, METH_NOARGS, NULL},
     {"__reduce__", annotate_reduce, METH_NOARGS, NULL},
     {0},
 };
 
-static PyTypeObject annotate_type = {
+PyTypeObject na_annotate_type = {
     NA_STATIC_TYPE,
     .tp_name = "nvtxauto.annotate",
     .tp_doc = "annotate(message=None, color=None, domain=None, category=None, payload=None)\n--\n\n"
@@ -271,8 +303,8 @@ static PyTypeObject annotate_type = {
 
 int na_annotate_add(PyObject *module)
 {
-    if (PyModule_AddType(module, &annotate_type) < 0 ||
-        na_binder_install(&annotate_type, "__enter__") < 0)
+    if (PyModule_AddType(module, &na_annotate_type) < 0 ||
+        na_binder_install(&na_annotate_type, "__enter__") < 0)
         return -1;
-    return na_binder_install(&annotate_type, "__exit__");
+    return na_binder_install(&na_annotate_type, "__exit__");
 }

@@ -2,8 +2,14 @@
 #ifndef NA_MANUAL_ANNOTATE_H
 #define NA_MANUAL_ANNOTATE_H
 
-#include <Python.h>
+#include "hook/manual/registry.h"
+
+extern NA_LOCAL PyTypeObject na_annotate_type;
 
 int na_annotate_add(PyObject *module);
+
+/* Pushes the range of an annotate object, for a call that cannot suspend. Returns the domain to
+ * pop, or NULL with an exception. */
+na_handle *na_annotate_push(PyObject *annotation);
 
 #endif

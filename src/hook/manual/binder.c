@@ -45,39 +45,55 @@ static PyObject *call_unbound(PyObject *callable, PyObject *const *values, size_
     return PyObject_Vectorcall(((binder *)callable)->descriptor, values, count, keywords);
 }
 
-static PyObject *binder_get(PyObject *object, PyObject *instance, PyObject *type)
+NA_INLINE PyObject *fill(binder *bound, const binder *unbound, PyObject *instance)
 {
-    binder *unbound = (binder *)object;
-    PyObject *descriptor = unbound->descriptor;
-    if (NA_UNLIKELY(unbound->self != NULL))
-        return Py_NewRef(object);
-    if (NA_UNLIKELY(instance == NULL || !PyObject_TypeCheck(instance, PyDescr_TYPE(descriptor))))
-        return Py_TYPE(descriptor)->tp_descr_get(descriptor, instance, type);
-    binder *bound = NULL;
-    if (NA_LIKELY(spare_count != 0)) {
-        bound = spares[--spare_count];
-        na_revive((PyObject *)bound);
-    } else {
-        bound = PyObject_New(binder, &binder_type);
-        if (bound == NULL)
-            return NULL;
-        bound->vectorcall = call_bound;
-    }
-    bound->descriptor = descriptor;
+    bound->descriptor = unbound->descriptor;
     bound->method = unbound->method;
     bound->self = Py_NewRef(instance);
     return (PyObject *)bound;
 }
 
+NA_NOINLINE static PyObject *get_without_spare(binder *unbound, PyObject *instance, PyObject *type)
+{
+    PyObject *descriptor = unbound->descriptor;
+    if (unbound->self != NULL)
+        return Py_NewRef((PyObject *)unbound);
+    if (instance == NULL || !Py_IS_TYPE(instance, PyDescr_TYPE(descriptor)))
+        return Py_TYPE(descriptor)->tp_descr_get(descriptor, instance, type);
+    binder *bound = PyObject_New(binder, &binder_type);
+    if (bound == NULL)
+        return NULL;
+    bound->vectorcall = call_bound;
+    return fill(bound, unbound, instance);
+}
+
+static PyObject *binder_get(PyObject *object, PyObject *instance, PyObject *type)
+{
+    binder *unbound = (binder *)object;
+    if (NA_UNLIKELY(spare_count == 0 || unbound->self != NULL || instance == NULL ||
+                    !Py_IS_TYPE(instance, PyDescr_TYPE(unbound->descriptor))))
+        return get_without_spare(unbound, instance, type);
+    binder *bound = spares[--spare_count];
+    na_revive((PyObject *)bound);
+    return fill(bound, unbound, instance);
+}
+
+NA_NOINLINE static void binder_free(binder *bound)
+{
+    PyObject *self = bound->self;
+    PyObject_Free(bound);
+    Py_XDECREF(self);
+}
+
 static void binder_dealloc(PyObject *object)
 {
     binder *bound = (binder *)object;
-    PyObject *self = bound->self;
-    if (NA_LIKELY(self != NULL && spare_count < MOST_SPARES))
-        spares[spare_count++] = bound;
-    else
-        PyObject_Free(bound);
-    Py_XDECREF(self);
+    if (NA_UNLIKELY(bound->self == NULL || spare_count == MOST_SPARES)) {
+        binder_free(bound);
+        return;
+    }
+    spares[spare_count++] = bound;
+    Py_DECREF(bound->self);
 }
 
 static PyTypeObject binder_type = {

@@ -5,6 +5,11 @@
 
 #include <pthread.h>
 
+/* In characters. nsys takes 30 kB of plain text, and drops an event that has 66 kB. */
+enum {
+    LONGEST_PLAIN_TEXT = 4096
+};
+
 typedef enum {
     SEND_MARK,
     SEND_PUSH,
@@ -57,7 +62,9 @@ static int attach_message(na_handle *domain, PyObject *text, nvtxEventAttributes
         attributes->messageType = NVTX_MESSAGE_TYPE_REGISTERED;
         status = na_message_introduce(message, &attributes->message.registered);
     } else {
-        *utf8 = na_encode_text(message->text);
+        PyObject *head = PyUnicode_Substring(message->text, 0, LONGEST_PLAIN_TEXT);
+        *utf8 = head ? na_encode_text(head) : NULL;
+        Py_XDECREF(head);
         if (*utf8 != NULL) {
             attributes->messageType = NVTX_MESSAGE_TYPE_ASCII;
             attributes->message.ascii = PyBytes_AS_STRING(*utf8);

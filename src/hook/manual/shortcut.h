@@ -1,0 +1,14 @@
+/* shortcut.h: lets calls of a decorator's wrapper skip its Python frame.
+ *
+ * The wrapper stays an ordinary function, which inspect, pickle and torch.compile expect. Its body
+ * does the same job, and runs where the interpreter passes over a function's entry point, as 3.11
+ * mostly does. */
+#ifndef NA_MANUAL_SHORTCUT_H
+#define NA_MANUAL_SHORTCUT_H
+
+#include <Python.h>
+
+/* Adds shortcut(wrapper), for a function whose closure is (annotation, function). */
+int na_shortcut_add(PyObject *module);
+
+#endif
