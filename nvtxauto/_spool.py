@@ -200,9 +200,10 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion) -> None:
                 with suppress(OSError):
                     os.unlink(path)
     for spool in spools:
-        with suppress(OSError):
-            if os.listdir(spool) == ["quota"]:
+        if not conversion.running:
+            with suppress(OSError):
                 os.unlink(os.path.join(spool, "quota"))
+        with suppress(OSError):
             os.rmdir(spool)
 
 

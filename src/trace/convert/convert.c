@@ -29,7 +29,8 @@ static int64_t cut(na_replay *replay, const na_conversion *segment)
     na_events *events = &replay->database->events;
     int64_t time = snapshot->header.stop_reason != NA_STOP_NONE
                        ? replay->stop_time
-                       : na_timebase_ns(&replay->timebase, snapshot->latest.ticks) + 1;
+                       : na_timebase_ns(&replay->timebase, snapshot->latest.ticks) + 1 +
+                             (int64_t)snapshot->ns_since_latest;
     time = time > replay->last_time ? time : replay->last_time + 1;
 
     size_t open = replay->unfinished.count;

@@ -226,19 +226,6 @@ static void sort_blocks(na_snapshot *snapshot)
     }
 }
 
-static void note_present(na_snapshot *snapshot)
-{
-    na_clock_init();
-    if (!is_from_this_boot(&snapshot->header))
-        return;
-    na_moment now;
-    na_clock_pair(&now.ticks, &now.monotonic_ns);
-    if (!snapshot->header.clock_is_counter)
-        note_moment(snapshot, (na_moment){now.monotonic_ns, now.monotonic_ns});
-    else if (na_clock_is_counter)
-        note_moment(snapshot, now);
-}
-
 /* The windows come first: whatever leaves them later is in the log, as is all that they refer to.
  * The header is read again after them, for a segment that closed or stopped meanwhile. */
 static int read_files(na_snapshot *snapshot, int log, na_job *job)
@@ -266,8 +253,10 @@ static int read_files(na_snapshot *snapshot, int log, na_job *job)
     note_moment(snapshot, header->stopped);
     note_moment(snapshot, header->closed);
     error = index_log(snapshot, log, job);
-    if (snapshot->state == NA_SEGMENT_RUNNING)
-        note_present(snapshot);
+    uint64_t now = na_clock_monotonic_ns();
+    if (snapshot->state == NA_SEGMENT_RUNNING && is_from_this_boot(header) &&
+        now > snapshot->latest.monotonic_ns)
+        snapshot->ns_since_latest = now - snapshot->latest.monotonic_ns;
     sort_blocks(snapshot);
     return error;
 }

@@ -29,7 +29,8 @@ typedef struct {
     na_segment_state state;
     bool damaged; /* part of it was unreadable, which no crash explains */
     na_log_header header;
-    na_moment latest; /* the last moment known on both clocks: now, if it still runs here */
+    na_moment latest;         /* the last moment that it stated */
+    uint64_t ns_since_latest; /* if it still runs on this machine */
     uint64_t record_bytes;
     /* Chunks and thread ends, by stream and in order within each; then the others, in order. */
     na_indexed_block *blocks;

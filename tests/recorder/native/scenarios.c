@@ -1,0 +1,617 @@
+/* scenarios.c: programs that record, for the tests in the folder above: scenarios NAME SPOOL [N].
+ *
+ * They reach the recorder as the hook does, and through NVTX's own headers. What can only be seen
+ * from inside is checked here. The tests check the traces. */
+#include "recorder/control.h"
+#include "support/clock.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                                           \
+    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
+
+static const na_recorder *recorder;
+static const char *spool;
+static uint64_t amount;
+static _Atomic uint32_t outer, inner;
+static pthread_barrier_t meeting;
+
+static uint32_t site(const char *name)
+{
+    return recorder->define_site(recorder->nvtx.create_domain("python"), name, 0, 0xFF112233);
+}
+
+static void begin_in(const char *directory, uint64_t max_bytes, na_selection selection)
+{
+    CHECK(recorder->open(directory, max_bytes, &selection) == 0);
+    outer = site("outer");
+    inner = site("inner");
+}
+
+static void begin(void)
+{
+    begin_in(spool, 0, (na_selection){0});
+}
+
+static void put_at(uint32_t kind, uint32_t id, uint64_t ticks)
+{
+    na_lane *lane = recorder->lane();
+    if (!na_lane_try_append(lane, NA_TAG(kind, id), ticks))
+        recorder->append(lane, NA_TAG(kind, id), ticks);
+}
+
+static void enter(uint32_t id)
+{
+    put_at(NA_RECORD_ENTER, id, na_clock_ticks());
+}
+
+static void leave(void)
+{
+    put_at(NA_RECORD_EXIT, 0, na_clock_ticks());
+}
+
+static void call(uint32_t id, uint64_t times)
+{
+    while (times--) {
+        enter(id);
+        leave();
+    }
+}
+
+static nvtxEventAttributes_t named(const char *text, uint32_t category)
+{
+    return (nvtxEventAttributes_t){.version = NVTX_VERSION,
+                                   .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                   .category = category,
+                                   .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                   .message.ascii = text};
+}
+
+static void push(const char *domain, const char *text, uint32_t category)
+{
+    nvtxEventAttributes_t attributes = named(text, category);
+    nvtxDomainRangePushEx(nvtxDomainCreateA(domain), &attributes);
+}
+
+static void pop(const char *domain)
+{
+    nvtxDomainRangePop(nvtxDomainCreateA(domain));
+}
+
+static void state(const char *fact)
+{
+    nvtxEventAttributes_t attributes = named(fact, 0);
+    nvtxDomainMarkEx(nvtxDomainCreateA("nvtxauto"), &attributes);
+}
+
+static pthread_t spawn(void *(*work)(void *), void *argument)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, work, argument) == 0);
+    return thread;
+}
+
+static void reap(pid_t child)
+{
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void *end_range(void *range)
+{
+    nvtxNameOsThreadA((uint32_t)syscall(SYS_gettid), "first name");
+    nvtxNameOsThreadW((uint32_t)syscall(SYS_gettid), L"ender");
+    nvtxRangeEnd(*(nvtxRangeId_t *)range);
+    nvtxRangePushA("left by its thread");
+    return NULL;
+}
+
+static void mark_payloads(void)
+{
+    nvtxEventAttributes_t marks[7];
+    for (int type = 1; type <= 6; type++) {
+        marks[type] = named("payload", 0);
+        marks[type].payloadType = type;
+    }
+    marks[1].payload.ullValue = UINT64_C(1) << 40;
+    marks[2].payload.llValue = INT64_MIN;
+    marks[3].payload.dValue = 2.5;
+    marks[4].payload.uiValue = UINT32_MAX;
+    marks[5].payload.iValue = -5;
+    marks[6].payload.fValue = 0.25F;
+    for (int type = 1; type <= 6; type++)
+        nvtxMarkEx(&marks[type]);
+}
+
+static void every_call(void)
+{
+    nvtxDomainHandle_t domain = nvtxDomainCreateW(L"lib");
+    nvtxEventAttributes_t attributes = named(NULL, 3);
+    attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    attributes.message.registered = nvtxDomainRegisterStringW(domain, L"registered");
+    attributes.colorType = NVTX_COLOR_ARGB;
+    attributes.color = 0xFF00FF00;
+    nvtxDomainNameCategoryW(domain, 3, L"io");
+    CHECK(domain == nvtxDomainCreateA("lib"));
+    CHECK(nvtxRangePushA("before") == 0);
+
+    begin();
+    state("1\tprocess\trole=main");
+    enter(outer);
+    CHECK(nvtxRangePushW(L"wide \u00e9\u20ac\U0001F600") == 1);
+    CHECK(nvtxDomainRangePushEx(domain, &attributes) == 0);
+    put_at(NA_RECORD_RESUME, inner, na_clock_ticks());
+    leave();
+    CHECK(nvtxDomainRangePop(domain) == 0 && nvtxDomainRangePop(domain) < 0);
+    CHECK(nvtxRangePop() == 1 && nvtxRangePop() == 0);
+    nvtxMarkA("bad \xFF byte");
+    mark_payloads();
+    nvtxDomainRangeEnd(domain, nvtxDomainRangeStartEx(domain, &attributes));
+    nvtxRangeId_t range = nvtxRangeStartA("handed over");
+    pthread_join(spawn(end_range, &range), NULL);
+    leave();
+    leave();
+}
+
+/* For the fixture: a segment that closed, and one that was killed. */
+static void history(void)
+{
+    every_call();
+    recorder->pause();
+    recorder->resume();
+    begin();
+    enter(outer);
+    call(inner, 3);
+    raise(SIGKILL);
+}
+
+static void long_names(void)
+{
+    begin();
+    char *text = calloc(1, (1 << 20) + 1);
+    const size_t lengths[] = {0, 1, 7, 8, 9, 1999, 2000, 2001, 65536, 1 << 20};
+    for (size_t i = 0; i < NA_COUNT(lengths); i++) {
+        memset(text, 'x', lengths[i]);
+        for (int again = 0; again < 3; again++) {
+            nvtxRangePushA(text);
+            nvtxRangePop();
+        }
+    }
+    call(site(text), 1);
+    free(text);
+}
+
+static void print_label(bool is_domain, const char *name, void *context)
+{
+    fprintf(context, "%s %s\n", is_domain ? "domain" : "category", name);
+}
+
+static void filters(void)
+{
+    begin_in(spool, 0,
+             (na_selection){.exclude_domain = "nois*\npython\nnvtxauto\n",
+                            .exclude_category = "io\n9\n"});
+    enter(outer);
+    push("noisy", "hidden domain", 0);
+    push("lib", "kept", 0);
+    push("lib", "not named yet", 1);
+    pop("lib");
+    nvtxDomainNameCategoryA(nvtxDomainCreateA("lib"), 1, "io");
+    push("lib", "hidden category", 1);
+    push("lib", "hidden number", 9);
+    push("lib", "beneath hidden", 2);
+    for (int i = 0; i < 3; i++)
+        pop("lib");
+    nvtxRangePushA("default");
+    nvtxRangePop();
+    pop("lib");
+    pop("noisy");
+    state("1\tprocess\trole=main");
+    leave();
+    recorder->each_label(print_label, stdout);
+}
+
+static void *block_through_pause(void *unused)
+{
+    enter(site("blocked"));
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    leave();
+    call(site("awake"), 1);
+    return unused;
+}
+
+static void pauses(void)
+{
+    begin();
+    pthread_barrier_init(&meeting, NULL, 2);
+    pthread_t thread = spawn(block_through_pause, NULL);
+    pthread_barrier_wait(&meeting);
+    push("lib", "ends in the pause", 0);
+    enter(outer);
+    call(inner, 1);
+    recorder->pause();
+    recorder->pause();
+    call(site("unseen"), 1);
+    pop("lib");
+    push("lib", "unseen", 0);
+    state("1\tprocess\trole=paused");
+    recorder->resume();
+    pop("lib");
+    leave();
+    call(site("after"), 1);
+    pthread_barrier_wait(&meeting);
+    pthread_join(thread, NULL);
+}
+
+static void segments(void)
+{
+    char second[4096];
+    snprintf(second, sizeof second, "%s/second", spool);
+    CHECK(mkdir(second, 0777) == 0);
+    nvtxDomainHandle_t domain = nvtxDomainCreateA("lib");
+    nvtxEventAttributes_t attributes = named(NULL, 1);
+    attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    attributes.message.registered = nvtxDomainRegisterStringA(domain, "registered");
+    begin();
+    nvtxDomainNameCategoryA(domain, 1, "io");
+    nvtxNameOsThreadA((uint32_t)getpid(), "main");
+    nvtxDomainRangePushEx(domain, &attributes);
+    nvtxRangeId_t range = nvtxRangeStartA("straddles");
+    begin_in(second, 0, (na_selection){0});
+    nvtxDomainRangePushEx(domain, &attributes);
+    nvtxRangeEnd(range);
+    call(inner, 1);
+    pop("lib");
+    pop("lib");
+    CHECK(recorder->close() == 0 && recorder->close() == 0);
+    call(inner, 1);
+    CHECK(site("closed") == 0);
+    CHECK(recorder->open("/nonexistent/spool", 0, &(na_selection){0}) == ENOENT);
+    call(inner, 1);
+}
+
+/* Ranges that end long after their rows have gone to the file. */
+static void deep(void)
+{
+    begin();
+    nvtxRangeId_t range = nvtxRangeStartA("long");
+    enter(site("discarded late"));
+    for (uint64_t i = 0; i < amount; i++)
+        enter(outer);
+    for (uint64_t i = 0; i < amount; i++)
+        leave();
+    put_at(NA_RECORD_DISCARD, 0, na_clock_ticks());
+    enter(inner);
+    put_at(NA_RECORD_DISCARD, 0, na_clock_ticks());
+    uint64_t ticks = na_clock_ticks();
+    put_at(NA_RECORD_ENTER, inner, ticks);
+    CHECK(na_lane_try_retract(recorder->lane(), NA_TAG(NA_RECORD_ENTER, inner), ticks));
+    pthread_join(spawn(end_range, &range), NULL);
+}
+
+static void odd_times(void)
+{
+    begin();
+    uint64_t ticks = na_clock_ticks();
+    for (int i = 0; i < 6; i++) /* outer(inner, inner), on a clock that stands still or goes back */
+        put_at("\1\1\3\1\3\3"[i], i ? inner : outer, ticks - (i == 3 ? 1000 : 0));
+    uint32_t lengthy = site("lengthy");
+    for (uint64_t epochs = 1; epochs <= 3; epochs++) {
+        put_at(NA_RECORD_ENTER, lengthy, ticks += 1000);
+        put_at(NA_RECORD_EXIT, 0, ticks += epochs << 32);
+    }
+}
+
+static void sleeps(void)
+{
+    begin();
+    uint64_t before = na_clock_monotonic_ns();
+    enter(outer);
+    uint64_t entered = na_clock_monotonic_ns();
+    usleep(50000);
+    uint64_t woken = na_clock_monotonic_ns();
+    leave();
+    printf("%ld %ld\n", (long)(woken - entered), (long)(na_clock_monotonic_ns() - before));
+}
+
+static void forks(void)
+{
+    begin();
+    enter(outer);
+    push("lib", "parent's", 0);
+    if (amount) { /* the child, after its exec */
+        call(site("after exec"), 1);
+        return;
+    }
+    for (int role = 0; role < 3; role++) {
+        pid_t child = fork();
+        if (child == 0 && role > 0) {
+            pop("lib");
+            push("lib", role == 1 ? "child's" : "before exec", 0);
+            call(site("in child"), 5000);
+        }
+        if (child == 0 && role == 2)
+            execl("/bin/sh", "sh", "-c", "exec $SCENARIOS forks \"$0\" 1", spool, NULL);
+        if (child == 0)
+            _exit(0);
+        reap(child);
+    }
+    call(inner, 2);
+    pop("lib");
+    leave();
+}
+
+static atomic_bool finished;
+
+static void *brief_life(void *unused)
+{
+    nvtxNameOsThreadA((uint32_t)syscall(SYS_gettid), "brief");
+    enter(outer);
+    call(inner, 2);
+    leave();
+    return unused;
+}
+
+static void *keep_calling(void *unused)
+{
+    while (!finished) {
+        enter(outer);
+        call(inner, 50);
+        push("lib", "pushed", 1);
+        nvtxRangeEnd(nvtxRangeStartA("started"));
+        pop("lib");
+        leave();
+        usleep(20);
+    }
+    return unused;
+}
+
+static void *keep_spawning(void *unused)
+{
+    while (!finished)
+        pthread_join(spawn(brief_life, NULL), NULL);
+    return unused;
+}
+
+static void stress(void)
+{
+    nvtxInitialize(NULL); /* NVTX's own lazy start is a race to ThreadSanitizer */
+    begin();
+    pthread_t threads[] = {spawn(keep_calling, NULL), spawn(keep_calling, NULL),
+                           spawn(keep_spawning, NULL)};
+    for (uint64_t round = 1; round <= amount; round++) {
+        usleep(300);
+        recorder->pause();
+        usleep(round % 3 * 50);
+        recorder->resume();
+        if (round % 10 == 0)
+            begin();
+        pid_t child = round % 25 == 0 ? fork() : -1;
+        if (child == 0) {
+            call(site("in child"), 100);
+            _exit(0);
+        }
+        if (child > 0)
+            reap(child);
+    }
+    CHECK(recorder->close() == 0);
+    finished = true;
+    for (size_t i = 0; i < NA_COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+}
+
+static int count_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static int count_windows(void)
+{
+    int count = 0;
+    char line[4200];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (fgets(line, sizeof line, maps))
+        count += strstr(line, ".windows") != NULL;
+    fclose(maps);
+    return count;
+}
+
+static void short_threads(void)
+{
+    int descriptors = count_descriptors();
+    begin();
+    call(outer, 1);
+    for (uint64_t i = 0; i < amount; i++)
+        pthread_join(spawn(brief_life, NULL), NULL);
+    CHECK(count_descriptors() == descriptors + 2 && count_windows() == 1);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(count_descriptors() != descriptors || count_windows() != 0);
+    reap(child);
+    _exit(0); /* leaves the windows' file, for its size */
+}
+
+static void closes_cleanly(void)
+{
+    int descriptors = count_descriptors();
+    begin();
+    call(inner, amount);
+    CHECK(recorder->close() == 0);
+    CHECK(count_descriptors() == descriptors && count_windows() == 0);
+}
+
+static void *call_often(void *unused)
+{
+    call(inner, amount);
+    return unused;
+}
+
+/* Makes 4 * amount + 1 calls. */
+static void overflow(void)
+{
+    enter(outer);
+    pid_t child = fork();
+    if (child == 0) {
+        call(site("in child"), amount);
+        _exit(0);
+    }
+    pthread_t thread = spawn(call_often, NULL);
+    errno = EDOM;
+    call(inner, amount);
+    CHECK(errno == EDOM);
+    pthread_join(thread, NULL);
+    reap(child);
+    pthread_join(spawn(call_often, NULL), NULL);
+    leave();
+    state("1\tdropped\treason=min-duration\tcount=7");
+    printf("%d\n", recorder->close());
+}
+
+static void max_size(void)
+{
+    begin_in(spool, 1000000, (na_selection){0});
+    overflow();
+}
+
+static void failing_writes(void)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){300000, 300000}) == 0);
+    begin();
+    overflow();
+}
+
+static void small_disk(void)
+{
+    begin();
+    overflow();
+}
+
+static void disk_filled_by_another(void)
+{
+    begin();
+    call(inner, 100);
+    char path[4096];
+    snprintf(path, sizeof path, "%s/../filler", spool);
+    int filler = open(path, O_WRONLY | O_CREAT, 0666);
+    while (write(filler, path, sizeof path) > 0)
+        continue;
+    pthread_join(spawn(call_often, NULL), NULL);
+    call(inner, amount);
+    printf("%d\n", recorder->close());
+}
+
+/* As a daemon does, and then gives the numbers to a file of its own. */
+static void closes_descriptors(void)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/../own", spool);
+    close(STDIN_FILENO);
+    begin();
+    CHECK(fcntl(STDIN_FILENO, F_GETFD) < 0);
+    call(inner, amount);
+    int own = open(path, O_RDWR | O_CREAT, 0666);
+    for (int descriptor = 3; descriptor < 20; descriptor++)
+        dup2(own, descriptor);
+    call(inner, amount);
+    pthread_join(spawn(call_often, NULL), NULL);
+    CHECK(recorder->close() == 0);
+    for (int descriptor = 3; descriptor < 20; descriptor++)
+        CHECK(lseek(descriptor, 0, SEEK_END) == 0);
+}
+
+static void *confirm_calls(void *argument)
+{
+    _Atomic uint64_t *confirmed = argument;
+    for (uint64_t round = 1; round <= amount; round++) {
+        enter(outer);
+        push("lib", "pushed", 0);
+        call(inner, 20);
+        pop("lib");
+        leave();
+        *confirmed = round;
+    }
+    enter(site("hangs"));
+    confirmed[2] = 1;
+    pause();
+    return NULL;
+}
+
+/* Two threads count their finished rounds in the file SPOOL/../confirmed, and then hang. */
+static void until_killed(void)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/../confirmed", spool);
+    _Atomic uint64_t *counts =
+        mmap(NULL, 32, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+    begin();
+    spawn(confirm_calls, counts + 1);
+    CHECK(write(STDOUT_FILENO, "\n", 1) == 1);
+    confirm_calls(counts);
+}
+
+int main(int count, char **arguments)
+{
+#define SCENARIO(function)                                                                         \
+    {                                                                                              \
+#function, function                                                                        \
+    }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } scenarios[] = {
+        SCENARIO(every_call),
+        SCENARIO(history),
+        SCENARIO(long_names),
+        SCENARIO(filters),
+        SCENARIO(pauses),
+        SCENARIO(segments),
+        SCENARIO(deep),
+        SCENARIO(odd_times),
+        SCENARIO(sleeps),
+        SCENARIO(forks),
+        SCENARIO(stress),
+        SCENARIO(short_threads),
+        SCENARIO(closes_cleanly),
+        SCENARIO(max_size),
+        SCENARIO(failing_writes),
+        SCENARIO(small_disk),
+        SCENARIO(until_killed),
+        SCENARIO(closes_descriptors),
+        SCENARIO(disk_filled_by_another),
+    };
+    CHECK(count >= 3);
+    spool = arguments[2];
+    amount = count > 3 ? strtoull(arguments[3], NULL, 10) : 0;
+    void *library = dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_NOW);
+    CHECK(library);
+    recorder = ((const na_recorder *(*)(void))dlsym(library, NA_RECORDER_ENTRY))();
+    na_clock_is_counter = recorder->clock_is_counter;
+    for (size_t i = 0; i < NA_COUNT(scenarios); i++) {
+        if (!strcmp(scenarios[i].name, arguments[1])) {
+            scenarios[i].run();
+            return 0;
+        }
+    }
+    return 2;
+}

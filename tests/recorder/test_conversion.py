@@ -1,0 +1,86 @@
+"""The trace file: every shape of its b-tree, and conversions that fail or are killed."""
+
+import signal
+
+import pytest
+from recorded import convert
+
+from nvtxauto import _spool
+from support import python
+
+CONVERT = """
+import os, resource, signal, time
+from nvtxauto import _spool
+from nvtxauto._errors import TraceError
+def progress(stage, done, total):
+    if done > total / 2:
+        {action}
+    time.sleep(0.06)  # so that the next chunk reports too
+{before}
+try:
+    _spool.convert(["run.spool"], "run.sqlite", progress=progress)
+except (TraceError, KeyboardInterrupt) as error:
+    print(repr(error))
+"""
+COUNT = "SELECT count(*) FROM NVTX_EVENTS WHERE eventType = 59 AND end > start"
+
+
+# One leaf; about the first split; about the ring's size; two interior levels; large pages.
+@pytest.mark.parametrize("calls", [0, 1, *range(90, 120, 3), 8191, 8192, 8193, 60_000, 300_000])
+def test_any_number_of_rows(scenario, spool, calls):
+    scenario("closes_cleanly", calls)
+    trace, _ = convert(spool)
+    assert trace.query(COUNT) == [(calls,)]
+    assert trace.query(f"{COUNT} AND rowid = ?", calls // 2 + 1) == [(min(calls, 1),)]
+
+
+def test_a_trace_beyond_sqlites_lock_page(scenario, spool):
+    scenario("closes_cleanly", 26_000_000)
+    trace, _ = convert(spool)  # It checks the file's integrity.
+    size = trace.path.stat().st_size
+    rows = trace.query("SELECT max(rowid) FROM NVTX_EVENTS WHERE eventType = 59")
+    trace.path.unlink()
+    assert size > 1 << 30 and rows == [(26_000_000,)]
+
+
+def interrupt_conversion(spool, action="pass", before="", status=0):
+    """Convert in a process that does `action` midway. The old trace and the spool must stand."""
+    spool.with_suffix(".sqlite").write_text("the trace before")
+    files = {path: path.read_bytes() for path in spool.iterdir()}
+    result = python(
+        "-c", CONVERT.format(action=action, before=before), cwd=spool.parent, status=status
+    )
+    assert spool.with_suffix(".sqlite").read_text() == "the trace before"
+    assert files == {path: path.read_bytes() for path in spool.iterdir()}
+    return result.stdout
+
+
+def test_a_kill_during_conversion_loses_nothing(scenario, spool):
+    scenario("closes_cleanly", 20_000)
+    interrupt_conversion(spool, "os.kill(os.getpid(), signal.SIGKILL)", status=-signal.SIGKILL)
+    assert len(list(spool.parent.glob(".*.partial"))) == 1
+    assert convert(spool)[0].query(COUNT) == [(20_000,)]
+    assert [path.name for path in spool.parent.iterdir()] == ["run.sqlite"]
+
+
+def test_ctrl_c_ends_a_conversion(scenario, spool):
+    scenario("closes_cleanly", 20_000)
+    assert "KeyboardInterrupt" in interrupt_conversion(spool, "signal.raise_signal(signal.SIGINT)")
+    assert not list(spool.parent.glob(".*"))
+
+
+@pytest.mark.parametrize("room", [1000, 100_000])
+def test_a_trace_that_does_not_fit(scenario, spool, room):
+    scenario("closes_cleanly", 10_000)
+    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    message = interrupt_conversion(spool, before=limit)
+    assert "cannot write" in message and "run.sqlite" in message and "another place" in message
+    assert not list(spool.parent.glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["file:a?mode=ro#%20 é", "caf\udce9", "n" * 255])
+def test_any_name(scenario, spool, name, monkeypatch):
+    scenario("closes_cleanly", 3)
+    monkeypatch.chdir(spool.parent)
+    assert _spool.convert([spool.name], name).ranges == 3
+    assert (spool.parent / name).read_bytes().startswith(b"SQLite format 3")

@@ -1,0 +1,153 @@
+"""Stored spools and traces open forever, and damaged ones do no harm.
+
+fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its conversion.
+"""
+
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from recorded import Recorded, convert
+
+import nvtxauto
+from nvtxauto import _spool
+from nvtxauto._errors import TraceError
+from support import run
+
+FIXTURES = Path(__file__).parent / "fixtures"
+PATHS = {
+    "outer": 1,
+    "outer/wide é€😀": 1,
+    "outer/wide é€😀/registered": 1,
+    "outer/wide é€😀/registered/inner": 1,
+    "left by its thread": 1,
+    "outer!": 1,
+    "outer/inner": 3,
+}
+
+
+@pytest.fixture
+def logs(spool):
+    """The logs of the closed segment and of the killed one, copied into `spool`."""
+    shutil.copytree(FIXTURES / "spool-v1", spool, dirs_exist_ok=True)
+    return sorted(spool.glob("*.events"))
+
+
+def overwrite(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def test_spool_version_1(spool, logs):
+    trace, conversion = convert(spool)
+    assert trace.paths() == PATHS and trace.cuts() == ["disable", "crash"]
+    assert conversion.notes() == []
+    rows = "SELECT * FROM NVTX_EVENTS WHERE eventType != 34 ORDER BY start"
+    stored = Recorded(FIXTURES / "trace-v1.sqlite").query(rows)
+    for new, old in zip(trace.query(rows), stored, strict=True):
+        assert new == pytest.approx(old, abs=1)
+    assert trace.query("PRAGMA application_id") == [(int.from_bytes(b"NVTA", "big"),)]
+    assert trace.query("PRAGMA user_version") == [(1,)]
+
+
+def test_trace_version_1():
+    report = nvtxauto.load(FIXTURES / "trace-v1.sqlite").report("nvtx_pushpop_sum")
+    calls = {row[-1]: row[report.columns.index("Instances")] for row in report}
+    assert calls == {
+        "python:outer": 2,
+        "python:inner": 4,
+        "lib:registered": 1,
+        ":wide é€😀": 1,
+        ":left by its thread": 1,
+    }
+
+
+def test_the_real_nsys_reads_a_trace(nsys, spool, logs):
+    trace, _ = convert(spool)
+    command = [nsys, "stats", "-q", "-f", "csv", "-r", "nvtx_pushpop_trace,nvtx_startend_sum"]
+    output = run(*command, trace.path, cwd=spool.parent).stdout
+    names = [line.rpartition(",")[2] for line in output.splitlines() if line]
+    assert names[:10] == [
+        "NameTree",
+        "python:outer",
+        "--:wide é€😀",
+        "----lib:registered",
+        "------python:inner",
+        ":left by its thread",
+        "python:outer",
+        *["--python:inner"] * 3,
+    ]
+    assert sorted(names[10:]) == [":handed over", "Range", "lib:registered"]
+
+
+def test_an_empty_spool_gives_an_empty_trace(spool):
+    (spool / "1-killed-at-once.events").touch()
+    trace, conversion = convert(spool)
+    assert (trace.paths(), conversion.processes, conversion.notes()) == ({}, 0, [])
+    assert not spool.exists()
+
+
+def test_a_newer_spool_is_refused(spool, logs):
+    overwrite(logs[0], 8, b"\2")
+    with pytest.raises(TraceError, match="newer nvtxauto"):
+        convert(spool)
+    assert [path.name for path in spool.parent.iterdir()] == [spool.name]
+    assert all(log.exists() for log in logs)
+
+
+def test_strangers_in_a_spool_are_left_alone(spool, logs):
+    for name in "notes.txt", "._1.events", "calendar.events":
+        (spool / name).write_text("not ours")
+    trace, conversion = convert(spool)
+    assert trace.paths() == PATHS
+    [note] = conversion.notes()
+    assert "left out" in note and "calendar.events" in note
+    assert len(list(spool.iterdir())) == 3
+    with pytest.raises(TraceError, match="not written by the recorder"):
+        convert(spool)
+    assert Recorded(trace.path).paths() == PATHS
+
+
+def test_a_cut_off_log_is_named_and_kept(spool, logs):
+    logs[0].write_bytes(logs[0].read_bytes()[:-9])
+    trace, conversion = convert(spool)
+    [note] = conversion.notes()
+    assert f"{logs[0]} is damaged" in note
+    assert trace.paths()["outer/inner"] == 3 and logs[0].exists()
+
+
+def test_a_copy_without_its_windows_is_named(spool, logs):
+    logs[1].with_suffix(".windows").unlink()
+    assert f"{logs[1]} is damaged" in convert(spool)[1].notes()[0]
+
+
+def test_random_damage_gives_a_sound_trace(spool, logs):
+    chance = random.Random(1)
+    whole = logs[0].read_bytes()
+    for _ in range(200):
+        logs[0].write_bytes(whole)
+        for _ in range(3):
+            overwrite(logs[0], chance.randrange(12, len(whole)), chance.randbytes(1))
+        trace, conversion = convert(spool, remove=False)
+        ranges = "SELECT count(*) FROM NVTX_EVENTS WHERE end >= start AND start >= 0"
+        assert trace.query(ranges) == [(conversion.ranges,)]
+
+
+def test_machines_are_aligned_by_utc_and_kept_apart(spool, logs):
+    utc = int.from_bytes(logs[1].read_bytes()[128:136], "little")
+    overwrite(logs[1], 24, b"another machine")
+    overwrite(logs[1], 128, (utc + 60 * 10**9).to_bytes(8, "little"))
+    query = "SELECT globalTid >> 48, round(min(start) / 1e9) FROM NVTX_EVENTS GROUP BY 1 ORDER BY 2"
+    [(first, zero), (second, minute)] = convert(spool)[0].query(query)
+    assert ({first, second}, zero, minute) == ({1, 2}, 0, 60)
+
+
+def test_linked_segments_outlive_their_source(spool, logs, tmp_path):
+    target = tmp_path / "target.spool"
+    target.mkdir()
+    for _ in range(2):
+        _spool.link_segments(spool, target)
+    convert(spool)
+    assert convert(target)[0].paths() == PATHS

@@ -1,0 +1,89 @@
+"""Kills, limits, failing disks and programs that take our descriptors."""
+
+import errno
+import random
+import time
+
+import pytest
+from recorded import confirmed_rounds, convert, wait_until_hung
+
+ROUND = {"outer": 1, "outer/pushed": 1, "outer/pushed/inner": 20}
+
+
+def assert_holds(trace, least, most):
+    """The trace is a valid tree with `least` finished rounds, and not more than were begun."""
+    paths = trace.paths()
+    assert {path.rstrip("!") for path in paths} <= {*ROUND, "hangs"}
+    for path, calls in ROUND.items():
+        assert least * calls <= paths.get(path, 0) <= (most + 2) * calls
+        assert paths.get(f"{path}!", 0) <= 2
+
+
+def test_a_kill_at_any_moment_loses_no_finished_range(start_until_killed, tmp_path):
+    moments = random.Random(1)
+    for _ in range(200):
+        process = start_until_killed(tmp_path, rounds=200)
+        time.sleep(moments.random() * 0.001)
+        process.kill()
+        process.wait()
+        trace, conversion = convert(tmp_path / "run.spool")
+        assert_holds(trace, confirmed_rounds(tmp_path), confirmed_rounds(tmp_path))
+        assert trace.cuts() == ["crash"] and conversion.notes() == []
+        assert not (tmp_path / "run.spool").exists()
+
+
+def test_a_running_program_can_be_read(start_until_killed, tmp_path):
+    for attempt in range(10):
+        folder = tmp_path / str(attempt)
+        process = start_until_killed(folder, rounds=2000)
+        least = confirmed_rounds(folder)
+        trace, conversion = convert(folder / "run.spool")
+        assert_holds(trace, least, confirmed_rounds(folder))
+        assert conversion.running == [process.pid] and trace.cuts() == ["running"]
+        assert not any(segment.damaged for segment in conversion.segments)
+        process.kill()
+
+
+def test_a_hung_program_shows_its_open_calls_until_now(start_until_killed, tmp_path):
+    process = start_until_killed(tmp_path, rounds=1)
+    wait_until_hung(tmp_path)
+    time.sleep(0.2)
+    trace, conversion = convert(tmp_path / "run.spool")
+    assert trace.paths() == {path: 2 * calls for path, calls in ROUND.items()} | {"hangs!": 2}
+    assert trace.query("SELECT count(*) FROM NVTX_EVENTS WHERE end - start > 0.19e9")[0][0] >= 2
+    [note] = conversion.notes()
+    assert f"process {process.pid} still runs" in note
+
+    process.kill()
+    process.wait()
+    trace, conversion = convert(tmp_path / "run.spool")
+    assert trace.paths()["hangs!"] == 2 and trace.cuts() == ["crash"]
+
+
+def test_max_size_bounds_the_trace_of_all_processes(scenario, spool):
+    assert scenario("max_size", 50_000).stdout == "0\n"
+    trace, conversion = convert(spool)
+    assert 400_000 < trace.path.stat().st_size <= 1_000_000
+    assert conversion.ranges + conversion.dropped == 200_001
+    assert sum(trace.paths().values()) == conversion.ranges and trace.paths()["outer!"] == 1
+    assert trace.cuts() == ["limit", "limit"]
+    dropped = [fields.split("\tcount=") for fields, _ in trace.facts("dropped")]
+    assert ["reason=min-duration", "7"] in dropped
+    assert sum(int(n) for why, n in dropped if why == "reason=max-size") == conversion.dropped
+    [note] = conversion.notes()
+    assert f"dropped {conversion.dropped:,} ranges" in note and "--max-size" in note
+
+
+def test_failing_writes_stop_the_recording_and_not_the_program(scenario, spool):
+    assert scenario("failing_writes", 50_000).stdout == f"{errno.EFBIG}\n"
+    trace, conversion = convert(spool)
+    assert conversion.ranges > 20_000 and conversion.ranges + conversion.dropped == 200_001
+    assert sum(trace.paths().values()) == conversion.ranges
+    [note] = conversion.notes()
+    assert "disk" in note and not spool.exists()
+
+
+@pytest.mark.parametrize("calls", [10, 20_000])
+def test_descriptors_that_the_program_took_are_left_alone(scenario, spool, calls):
+    scenario("closes_descriptors", calls)
+    assert convert(spool)[0].paths() == {"inner": 3 * calls}
