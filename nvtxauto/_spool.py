@@ -67,6 +67,11 @@ class Conversion:
                 notes.append(f"left out {segment.log}, which the recorder did not write")
             elif segment.damaged:
                 notes.append(f"{segment.log} is damaged: the trace has the part that was readable")
+        if silent := sum(segment.state == "empty" for segment in self.segments):
+            notes.append(
+                f"{silent} of the processes recorded nothing: the disk was full, or they were "
+                "killed as they began"
+            )
         if self.running:
             notes.append(self._running_note())
         return notes

@@ -196,7 +196,8 @@ static uint32_t record(na_recording_thread *thread, uint32_t kind, nvtxDomainHan
              attributes->message.registered)
         event.string = registered_id((na_name *)attributes->message.registered, segment);
 
-    bool written = !na_segment_is_stopped() && write_event(thread, segment, kind, &event, text);
+    bool written =
+        !(is_fact && na_segment_is_stopped()) && write_event(thread, segment, kind, &event, text);
     if (!written && is_fact && text)
         keep_dropped_fact(thread->tid, segment, text);
     if (!written && kind != NA_RECORD_MARK)

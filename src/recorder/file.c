@@ -97,6 +97,12 @@ int na_file_map(na_file *file, uint64_t offset, size_t length, void **address)
     return *address == MAP_FAILED ? errno : 0; // NOLINT(performance-no-int-to-ptr)
 }
 
+void na_file_reserve(na_file *file, uint64_t offset, uint64_t length)
+{
+    if (!ensure_open(file))
+        fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)length);
+}
+
 int na_file_truncate(na_file *file, uint64_t length)
 {
     int error = ensure_open(file);

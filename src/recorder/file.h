@@ -28,6 +28,9 @@ int na_file_write(na_file *file, uint64_t offset, struct iovec *parts, int count
 /* Maps a part that has been written, so that a store cannot fail for want of space. */
 int na_file_map(na_file *file, uint64_t offset, size_t length, void **address);
 
+/* Allocates blocks if it can, and leaves the size alone. */
+void na_file_reserve(na_file *file, uint64_t offset, uint64_t length);
+
 int na_file_truncate(na_file *file, uint64_t length);
 void na_file_close(na_file *file);
 

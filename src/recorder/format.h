@@ -82,7 +82,7 @@ typedef enum {
     NA_BLOCK_RESUME,
 } na_block_kind;
 
-/* After its header, a log is a sequence of these, each followed by its body. */
+/* After its header, a log is a sequence of these, each followed by its body and padding. */
 typedef struct {
     uint32_t kind, length;
     na_moment written;
@@ -93,6 +93,12 @@ typedef struct {
         };
     };
 } na_block;
+
+/* The bytes from the start of a block to that of the next. */
+static inline uint64_t na_block_size(const na_block *block)
+{
+    return sizeof *block + ((uint64_t)block->length + 7) / 8 * 8;
+}
 
 enum {
     NA_WINDOW_WORDS = (NA_WINDOW_BYTES - sizeof(na_chunk)) / sizeof(uint64_t) - 1

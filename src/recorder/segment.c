@@ -16,14 +16,16 @@
 #include <unistd.h>
 
 enum {
-    ROOM_FOR_TABLES = 8192 /* what an empty trace takes, in bytes of spool */
+    ROOM_FOR_TABLES = 8192, /* what an empty trace takes, in bytes of spool */
+    SMALLEST_RESERVING_LOG = 1 << 20,
+    LARGEST_RESERVATION = 4 << 20,
 };
 
 static struct {
     bool exists;
     na_file log, windows;
     na_log_header header;
-    uint64_t log_size;
+    uint64_t log_size, log_reserved;
     na_quota quota;
     int error;
     uint32_t slots, streams, sites;
@@ -138,7 +140,10 @@ int na_segment_create(const char *directory, uint64_t max_bytes, na_moment opene
             discard(&segment.windows);
     }
     if (error) {
-        discard(&segment.log);
+        /* An empty log tells the reader that a process is missing: a forked one has no other way.
+         */
+        na_file_truncate(&segment.log, 0);
+        na_file_close(&segment.log);
         forget();
         return error;
     }
@@ -156,6 +161,8 @@ int na_segment_close(bool drained)
     segment.header.closed = na_moment_now();
     segment.header.is_closed = true;
     int error = write_header();
+    if (segment.log_reserved)
+        na_file_truncate(&segment.log, segment.log_size);
     na_file_close(&segment.log);
     na_file_close(&segment.windows);
     if (drained)
@@ -223,12 +230,32 @@ void na_segment_return_room(uint64_t bytes)
     na_quota_return(&segment.quota, bytes);
 }
 
+size_t na_segment_aligned_words(void)
+{
+    uint64_t body = segment.log_size + sizeof(na_block);
+    return (NA_WINDOW_BYTES - body % NA_WINDOW_BYTES) / sizeof(uint64_t);
+}
+
+/* Appending is quicker where the file system has its blocks already. */
+static void reserve_ahead(uint64_t end)
+{
+    if (end < SMALLEST_RESERVING_LOG || end <= segment.log_reserved)
+        return;
+    uint64_t step = end / 4 < LARGEST_RESERVATION ? end / 4 : LARGEST_RESERVATION;
+    na_file_reserve(&segment.log, end, step);
+    segment.log_reserved = end + step;
+}
+
 bool na_segment_write(na_block block, const void *body)
 {
     if (!segment.exists)
         return false;
     block.written = na_moment_now();
-    struct iovec parts[] = {{&block, sizeof block}, {(void *)body, block.length}};
+    uint64_t size = na_block_size(&block), padding = 0;
+    struct iovec parts[] = {{&block, sizeof block},
+                            {(void *)body, block.length},
+                            {&padding, size - sizeof block - block.length}};
+    reserve_ahead(segment.log_size + size);
     int error = na_file_write(&segment.log, segment.log_size, parts, NA_COUNT(parts));
     if (error) {
         /* A shorter block may fit later, and the rest of this one must not follow it. */
@@ -236,14 +263,14 @@ bool na_segment_write(na_block block, const void *body)
         fail(error);
         return false;
     }
-    segment.log_size += sizeof block + block.length;
+    segment.log_size += size;
     return true;
 }
 
 void na_segment_write_text(na_block block, const char *text)
 {
     block.length = (uint32_t)strnlen(text, NA_LONGEST_TEXT);
-    if (na_segment_take_room(sizeof block + block.length))
+    if (na_segment_take_room(na_block_size(&block)))
         na_segment_write(block, text);
 }
 

@@ -29,6 +29,10 @@ void na_segment_count_dropped(uint64_t ranges);
 bool na_segment_take_room(uint64_t bytes);
 void na_segment_return_room(uint64_t bytes);
 
+/* The length of a chunk that would make the log end on a multiple of NA_WINDOW_BYTES. The page
+ * cache takes aligned writes at about half the cost of others. */
+size_t na_segment_aligned_words(void);
+
 /* Appends a block whose room was taken before, also to a segment that has stopped. */
 bool na_segment_write(na_block block, const void *body);
 

@@ -79,10 +79,15 @@ bool na_writer_make_room(na_writer *writer, size_t words, uint64_t ticks)
     if (!fits && words_used(writer) > 0)
         writer->capacity =
             writer->capacity * 2 < NA_WINDOW_WORDS ? writer->capacity * 2 : NA_WINDOW_WORDS;
-    if (!drain(writer) || !na_segment_take_room(writer->capacity * sizeof(uint64_t)))
+    if (!drain(writer))
+        return false;
+    size_t room = na_segment_aligned_words();
+    if (room < words || room > writer->capacity)
+        room = writer->capacity;
+    if (!na_segment_take_room(room * sizeof(uint64_t)))
         return false;
     writer->window->chunk.epoch = (uint32_t)(ticks >> 32);
-    writer->lane.end += writer->capacity;
+    writer->lane.end += room;
     return true;
 }
 

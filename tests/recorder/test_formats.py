@@ -83,10 +83,15 @@ def test_the_real_nsys_reads_a_trace(nsys, spool, logs):
 
 
 def test_an_empty_spool_gives_an_empty_trace(spool):
-    (spool / "1-killed-at-once.events").touch()
     trace, conversion = convert(spool)
     assert (trace.paths(), conversion.processes, conversion.notes()) == ({}, 0, [])
     assert not spool.exists()
+
+
+def test_a_process_that_could_not_begin_is_named(spool, logs):
+    (spool / "1-1.events").touch()
+    [note] = convert(spool)[1].notes()
+    assert note.startswith("1 of the processes recorded nothing") and not spool.exists()
 
 
 def test_a_newer_spool_is_refused(spool, logs):

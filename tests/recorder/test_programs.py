@@ -28,7 +28,8 @@ def own_paths(trace):
 
 
 @pytest.mark.parametrize(
-    "ending", ["os.kill(os.getpid(), signal.SIGKILL)", "ctypes.c_char.from_address(8).value", "os.abort()"]
+    "ending",
+    ["os.kill(os.getpid(), signal.SIGKILL)", "ctypes.c_char.from_address(8).value", "os.abort()"],
 )
 def test_recover_after_a_crash(tmp_path, ending):
     write(tmp_path / "program.py", ENDINGS.format(ending=ending))

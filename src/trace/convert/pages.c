@@ -68,7 +68,8 @@ static void begin_page(na_pages *pages)
         flush(pages);
         pages->first_page++;
     }
-    if ((pages->page_count + 1) * pages->page_size > BUFFER_BYTES)
+    /* Aligned writes are the cheapest. */
+    if ((pages->first_page + pages->page_count - 1) % (BUFFER_BYTES / pages->page_size) == 0)
         flush(pages);
     pages->page = pages->buffer + (size_t)pages->page_count * pages->page_size;
     pages->cells = 0;

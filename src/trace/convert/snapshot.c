@@ -33,22 +33,26 @@ static uint64_t size_of(int file)
     return fstat(file, &status) == 0 && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
 }
 
+static na_segment_state state_of(const na_log_header *header, uint64_t size)
+{
+    if (size == 0)
+        return NA_SEGMENT_EMPTY;
+    if (memcmp(header->magic, NA_SPOOL_MAGIC, sizeof header->magic) != 0)
+        return NA_SEGMENT_FOREIGN;
+    if (header->version > NA_SPOOL_VERSION)
+        return NA_SEGMENT_NEWER;
+    if (size < sizeof *header || header->version == 0 || header->windows_place >= NA_PLACE_COUNT ||
+        header->stop_reason > NA_STOP_MEMORY)
+        return NA_SEGMENT_FOREIGN;
+    return header->is_closed ? NA_SEGMENT_CLOSED : NA_SEGMENT_CRASHED;
+}
+
 static int read_header(na_snapshot *snapshot, int log)
 {
     na_log_header *header = &snapshot->header;
     uint64_t size = size_of(log);
     int error = read_exactly(log, header, size < sizeof *header ? size : sizeof *header, 0);
-    if (size == 0)
-        snapshot->state = NA_SEGMENT_EMPTY;
-    else if (memcmp(header->magic, NA_SPOOL_MAGIC, sizeof header->magic) != 0)
-        snapshot->state = NA_SEGMENT_FOREIGN;
-    else if (header->version > NA_SPOOL_VERSION)
-        snapshot->state = NA_SEGMENT_NEWER;
-    else if (size < sizeof *header || header->version == 0 ||
-             header->windows_place >= NA_PLACE_COUNT || header->stop_reason > NA_STOP_MEMORY)
-        snapshot->state = NA_SEGMENT_FOREIGN; // NOLINT(bugprone-branch-clone)
-    else
-        snapshot->state = header->is_closed ? NA_SEGMENT_CLOSED : NA_SEGMENT_CRASHED;
+    snapshot->state = state_of(header, size);
     return error;
 }
 
@@ -176,9 +180,9 @@ static int index_log(na_snapshot *snapshot, int log, na_job *job)
             snapshot->damaged = true;
             break;
         }
-        if (found.offset + found.block.length > size)
+        if (at + na_block_size(&found.block) > size)
             break;
-        at = found.offset + found.block.length;
+        at += na_block_size(&found.block);
         note_moment(snapshot, found.block.written);
         if (add_block(snapshot, found))
             return ENOMEM;
