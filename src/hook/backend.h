@@ -17,6 +17,8 @@ bool na_backend_quiesce(void);
 /* Removes the events that are no longer wanted. */
 bool na_backend_update(void);
 
+void na_backend_after_fork(void);
+
 /* True if another profiler has taken the calling thread's events away. */
 bool na_backend_was_displaced(void);
 

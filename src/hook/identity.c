@@ -1,7 +1,5 @@
 #include "hook/identity.h"
 
-#include <frameobject.h>
-
 static char stdlib_folder[1024], package_folder[1024];
 static PyObject *stdlib_names;
 

@@ -10,8 +10,11 @@ typedef struct {
 
 static PyObject *monitoring, *disable;
 static int tool = -1;
-static long installed; /* the events that are on */
+static long installed; /* the events that are on; -1 until the callbacks are registered */
 static _Atomic bool has_disabled;
+#ifdef Py_GIL_DISABLED
+static PyMutex applying;
+#endif
 
 static bool apply(bool restarts);
 
@@ -176,7 +179,7 @@ static bool claim_tool(void)
         if (succeeded(
                 PyObject_CallMethod(monitoring, "use_tool_id", "is", choices[at], "nvtxauto"))) {
             tool = choices[at];
-            return register_callbacks(true);
+            return true;
         }
         if (!PyErr_ExceptionMatches(PyExc_ValueError))
             return false;
@@ -204,10 +207,12 @@ static bool apply_unlocked(bool restarts)
     if (!na_events_are_wanted())
         return release_tool();
     if (!owns_tool()) {
-        installed = 0;
+        installed = -1;
         if (!claim_tool())
             return false;
     }
+    if (installed < 0 && !register_callbacks(true))
+        return false;
     long wanted = 0;
     for (size_t index = 0; index < NA_COUNT(events); index++)
         if (!events[index].is_for_c || (na_state.period && na_settings.c_functions))
@@ -220,7 +225,6 @@ static bool apply(bool restarts)
 {
     bool is_applied;
 #ifdef Py_GIL_DISABLED
-    static PyMutex applying;
     static _Thread_local bool is_applying; /* our own calls of sys.monitoring can fire events */
     if (is_applying)
         return true;
@@ -253,6 +257,15 @@ bool na_backend_quiesce(void)
 #else
     return true;
 #endif
+}
+
+/* Another thread may have been halfway through `apply`, so the child sets everything again. */
+void na_backend_after_fork(void)
+{
+#ifdef Py_GIL_DISABLED
+    applying = (PyMutex){0};
+#endif
+    installed = -1;
 }
 
 bool na_backend_was_displaced(void)

@@ -67,7 +67,9 @@ static bool matches_place(const char *glob, const na_identity *identity)
 static bool spells(const char *pattern, const na_identity *identity, const char *name)
 {
     size_t length = strlen(identity->module);
-    return !strcmp(pattern, name) ||
+    /* Without line numbers, a Python function's range has a name that could be a module's. */
+    bool is_distinct = identity->kind > NA_COROUTINE || strchr(name, '(');
+    return (is_distinct && !strcmp(pattern, name)) ||
            (!strncmp(pattern, identity->module, length) && pattern[length] == '.' &&
             !strcmp(pattern + length + 1, identity->qualname));
 }

@@ -19,6 +19,7 @@ static void after_fork(void)
     na_state.token++;
     na_threads_after_fork();
     na_tool_after_fork();
+    na_backend_after_fork();
 }
 
 bool na_session_init(void)

@@ -8,7 +8,6 @@
 #include "hook/events.h"
 #include "hook/windows.h"
 
-#include <frameobject.h>
 #include <opcode.h>
 
 enum {
@@ -211,6 +210,10 @@ bool na_backend_start(void)
     watch_for_c_threads();
     adopt_threads_after(0);
     return true;
+}
+
+void na_backend_after_fork(void)
+{
 }
 
 bool na_backend_quiesce(void)

@@ -5,8 +5,9 @@
 #ifndef NA_SETTINGS_H
 #define NA_SETTINGS_H
 
+#include "hook/identity.h" /* Python.h comes before any system header */
+
 #include "hook/domains.h"
-#include "hook/identity.h"
 
 /* The numbers are shared with nvtxauto/_rules.py. */
 typedef enum {

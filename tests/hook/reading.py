@@ -1,0 +1,121 @@
+"""Runs programs under the hook, and reads their traces with plain SQL.
+
+It shares no code with the post-processor, so that a fault there cannot hide one here.
+"""
+
+import contextlib
+import sqlite3
+import sys
+import textwrap
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from support import python, write
+
+MONITORING = sys.version_info >= (3, 12)
+QUALIFIED = sys.version_info >= (3, 11)
+
+
+@dataclass
+class Range:
+    name: str
+    start: int
+    end: int
+    thread: int
+    domain: str
+    category: str
+    color: int
+    parent: "Range" = field(default=None, repr=False)
+    depth: int = 0
+
+    @property
+    def resumed(self):
+        return self.color >> 24 & 0xFF == 0xFE
+
+    @property
+    def path(self):
+        at, names = self, []
+        while at:
+            names.append(at.name)
+            at = at.parent
+        return "/".join(reversed(names))
+
+
+class Read:
+    """The push/pop ranges of a trace, nested, and its facts. Partial overlaps fail the test."""
+
+    def __init__(self, path, result=None, collections=False):
+        self.result = result
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            rows = database.execute(
+                "SELECT eventType, coalesce(value, text), start, end, globalTid, domainId, "
+                "category, color FROM NVTX_EVENTS LEFT JOIN StringIds ON textId = id "
+                "ORDER BY start, end DESC"
+            ).fetchall()
+        domains = {(r[4] >> 24, r[5]): r[1] for r in rows if r[0] == 75}
+        categories = {(r[4] >> 24, r[5], r[6]): r[1] for r in rows if r[0] == 33}
+        self.thread_names = {r[4]: r[1] for r in rows if r[0] == 39}
+        self.ranges, self._facts = [], defaultdict(list)
+        stacks = defaultdict(list)
+        for kind, text, start, end, thread, domain_id, category_id, color in rows:
+            domain = domains.get((thread >> 24, domain_id))
+            if kind == 34 and domain == "nvtxauto":
+                _, fact, *fields = text.split("\t")
+                pairs = (item.partition("=") for item in fields)
+                self._facts[fact].append({"at": start} | {k: unquote(v) for k, _, v in pairs})
+            category = categories.get((thread >> 24, domain_id, category_id))
+            if kind != 59 or (category == "gc" and not collections):
+                continue
+            new, stack = Range(text, start, end, thread, domain, category, color or 0), stacks[thread]
+            while stack and stack[-1].end <= start:
+                stack.pop()
+            if stack:
+                assert end <= stack[-1].end, f"{new} outlasts {stack[-1]}"
+                new.parent, new.depth = stack[-1], len(stack)
+            stack.append(new)
+            self.ranges.append(new)
+
+    def facts(self, kind):
+        return self._facts[kind]
+
+    def dropped(self, reason):
+        return sum(int(f["count"]) for f in self.facts("dropped") if f["reason"] == reason)
+
+    def named(self, name):
+        return [r for r in self.ranges if r.name == name]
+
+    def counts(self):
+        return Counter(r.name for r in self.ranges)
+
+    def paths(self):
+        return Counter(r.path for r in self.ranges)
+
+    def outline(self, thread=None):
+        """One thread's ranges, as in `main(f g(h) ~g)`, where ~ marks a resumption."""
+        thread = thread or (self.ranges[0].thread if self.ranges else None)
+        text, depth = "", 0
+        for r in (r for r in self.ranges if r.thread == thread):
+            text += "(" if r.depth > depth else ")" * (depth - r.depth) + " "
+            text += "~" * r.resumed + r.name.rpartition("<locals>.")[2]
+            depth = r.depth
+        return (text + ")" * depth).strip()
+
+
+def run_program(folder, source, *, collections=False, status=0, env=None):
+    """Run a script that has `profile(**options)`, which records plain names into trace.sqlite."""
+    prelude = (
+        "import nvtxauto\n"
+        "def profile(output='trace.sqlite', **options):\n"
+        "    defaults = dict(linenos=False, annotate_cfuncs=False, force=True)\n"
+        "    return nvtxauto.Profile(output=output, **defaults | options)\n"
+    )
+    script = write(folder / "program.py", prelude + textwrap.dedent(source))
+    result = python(script.name, cwd=folder, status=status, env=env, timeout=90)
+    return Read(folder / "trace.sqlite", result, collections)
+
+
+def record(folder, source, *, collections=False, **options):
+    """Record the `main()` of `source`."""
+    source = f"{textwrap.dedent(source)}\nwith profile(**{options!r}):\n    main()\n"
+    return run_program(folder, source, collections=collections)

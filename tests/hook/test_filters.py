@@ -1,0 +1,177 @@
+"""Each filter gives exactly the tree that it promises."""
+
+import pytest
+from hook.reading import MONITORING, QUALIFIED, Read, record, run_program
+from support import write
+
+PROGRAM = """
+    import sys
+    sys.path.append("site-packages")
+    import lib, lib.deep, library
+    def callback():
+        lib.deep.leaf()
+    def fail():
+        raise KeyError
+    def main():
+        lib.run(callback)
+        try:
+            lib.run(fail)
+        except KeyError:
+            library.other()
+        for _ in lib.items():
+            pass
+"""
+ALL = "main(run(relay(callback(leaf))) run(relay(fail)) other items(leaf) ~items)"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    packages = tmp_path / "site-packages"
+    write(
+        packages / "lib/__init__.py",
+        """
+        from lib import deep
+        def run(function):
+            deep.relay(function)
+        def items():
+            yield deep.leaf()
+        """,
+    )
+    write(packages / "lib/deep.py", "def relay(function):\n    function()\ndef leaf():\n    pass\n")
+    write(packages / "library.py", "def other():\n    pass\n")
+    return tmp_path
+
+
+WITHOUT_LIB = "main(callback fail other)"
+WITHOUT_DEEP = "main(run(callback) run(fail) other items ~items)"
+WITHOUT_RUN = "main(relay(callback(leaf)) relay(fail) other items(leaf) ~items)"
+
+
+@pytest.mark.parametrize(
+    ("options", "outline"),
+    [
+        ({}, ALL),
+        ({"exclude": "lib"}, WITHOUT_LIB),
+        ({"exclude": "lib/"}, WITHOUT_LIB),
+        ({"exclude": "./site-packages/lib"}, WITHOUT_LIB),
+        ({"exclude_category": "lib"}, WITHOUT_LIB),
+        ({"exclude": "lib*"}, "main(callback fail)"),
+        ({"exclude": "lib.deep"}, WITHOUT_DEEP),
+        ({"exclude": "deep.py"}, WITHOUT_DEEP),
+        ({"exclude": "*/lib/d*.py"}, WITHOUT_DEEP),
+        ({"exclude": "lib:run"}, WITHOUT_RUN),
+        ({"exclude": "lib.run"}, WITHOUT_RUN),
+        ({"exclude": "*:r?n"}, WITHOUT_RUN),
+        ({"include": "__main__"}, "main(callback fail)"),
+        ({"include": "program"}, "main(callback fail)"),
+        ({"include_category": ["__main__", "library"]}, WITHOUT_LIB),
+        ({"include": "lib", "exclude": "lib.deep:relay"}, "run(leaf) run items(leaf) ~items"),
+        ({"collapse": "lib:run"}, "main(run run other items(leaf) ~items)"),
+        ({"collapse": "lib:run", "exclude": "lib:run"}, "main(other items(leaf) ~items)"),
+        ({"max_depth": 2}, "main(run run other items ~items)"),
+        ({"max_depth": 2, "exclude": "lib:run"}, "main(relay relay other items ~items)"),
+        ({"own_code": True}, "main(run(callback(leaf)) run(fail) other items ~items)"),
+        ({"own_code": True, "max_depth": 3}, WITHOUT_DEEP),
+        ({"domain": "slow=lib.deep", "exclude_domain": "slow"}, WITHOUT_DEEP),
+        ({"domain": "mine=__main__", "include_domain": "mine"}, "main(callback fail)"),
+    ],
+    ids=str,
+)
+def test_exact_tree(folder, options, outline):
+    trace = record(folder, PROGRAM, **options)
+    assert trace.outline() == outline
+    assert trace.result.stderr == ""
+
+
+def test_domains(folder):
+    trace = record(folder, PROGRAM, domain=["app", "inner=lib.deep", "outer=lib"])
+    assert trace.outline() == ALL
+    domains = {r.name: (r.domain, r.category) for r in trace.ranges}
+    assert [domains[name] for name in ("main", "run", "leaf")] == [
+        ("app", "__main__"),
+        ("outer", "lib"),
+        ("inner", "lib"),
+    ]
+    assert {fact["name"] for fact in trace.facts("domain")} == {"app", "inner", "outer"}
+
+
+@pytest.mark.only_if(QUALIFIED)
+def test_a_class_stands_for_its_methods(tmp_path):
+    source = """
+        class Model:
+            def forward(self): pass
+        class ModelTwo:
+            def forward(self): pass
+        def main():
+            Model().forward(), ModelTwo().forward()
+    """
+    assert record(tmp_path, source, exclude="__main__:Model").outline() == "main(ModelTwo.forward)"
+
+
+def test_a_collapsed_recursion_keeps_its_whole_range(tmp_path):
+    source = """
+        def down(n):
+            if n:
+                down(n - 1)
+            leaf()
+        def leaf(): pass
+        def main():
+            down(3), leaf()
+    """
+    assert record(tmp_path, source, collapse="__main__:down").outline() == "main(down leaf)"
+
+
+def test_own_code_knows_callers_that_began_before_it(folder):
+    source = f"{PROGRAM}\n    with profile(own_code=True):\n        lib.run(callback)\n"
+    assert run_program(folder, source).outline() == "run(callback(leaf))"
+
+
+def test_c_calls_of_excluded_and_of_merely_not_included_code(folder):
+    write(folder / "helper.py", "import time\ndef nap():\n    time.sleep(0)\n")
+    source = "import helper\ndef main():\n    helper.nap(), len('')"
+    assert record(folder, source, annotate_cfuncs=True, exclude="helper").outline() == (
+        "main(builtins.len)"
+    )
+    assert record(folder, source, annotate_cfuncs=True, include="time").outline() == "time.sleep"
+
+
+def test_a_later_profile_sees_what_an_earlier_one_excluded(folder):
+    source = f"""{PROGRAM}
+    first, second = profile("first.sqlite", exclude="lib"), profile()
+    for recording in first, second, first:
+        with recording:
+            main()
+    """
+    assert run_program(folder, source).outline() == ALL
+    assert Read(folder / "first.sqlite").outline() == f"{WITHOUT_LIB} {WITHOUT_LIB}"
+
+
+@pytest.mark.only_if(MONITORING)
+def test_excluded_and_finished_code_is_not_instrumented(folder):
+    source = f"""{PROGRAM}
+    import dis
+    def instrumented(function):
+        names = [i.opname for i in dis.get_instructions(function, adaptive=True)]
+        return any(name.startswith("INSTRUMENTED") for name in names)
+    with profile(exclude=["lib", "dis"], annotate_cfuncs=True):
+        main()
+        print(instrumented(lib.deep.leaf), instrumented(callback))
+    main()
+    print(instrumented(callback), [sys.monitoring.get_tool(tool) for tool in (3, 4, 5)])
+    """
+    assert run_program(folder, source).result.stdout == "False True\nFalse [None, None, None]\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"exclude": "lib.depe"}, "--exclude 'lib.depe' matched nothing. Did you mean 'lib.deep'"),
+        ({"collapse": "relay"}, "'lib.deep:relay'"),
+        ({"include": "lib:runn"}, "--include 'lib:runn' matched nothing. Did you mean 'lib:run'"),
+        ({"exclude_category": "Lib"}, "'Lib' matched nothing. Did you mean 'lib'"),
+        ({"exclude_domain": "pyton"}, "'pyton' matched nothing. Did you mean 'python'"),
+    ],
+    ids=str,
+)
+def test_a_pattern_that_matched_nothing_is_reported(folder, options, note):
+    assert note in record(folder, PROGRAM, **options).result.stderr

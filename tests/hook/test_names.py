@@ -1,0 +1,181 @@
+"""What a range is called, and what the trace says about its function."""
+
+import json
+
+import pytest
+from hook.reading import QUALIFIED, record, run_program
+from support import write
+
+
+def test_names_categories_and_facts(tmp_path):
+    write(tmp_path / "shop/__init__.py", "def open_up():\n    pass\n")
+    write(tmp_path / "shop/till/count.py", "# Counts.\n\nclass Till:\n    def add(self):\n        yield 1\n")
+    source = """
+        import json, shop, shop.till.count
+        def main():
+            shop.open_up()
+            list(shop.till.count.Till().add())
+            json.loads("1")
+    """
+    trace = record(tmp_path, source, linenos=True)
+    method = f"shop/till/count.py:4({'Till.add' if QUALIFIED else 'add'})"
+    loads = f"json/__init__.py:{json.loads.__code__.co_firstlineno}(loads)"
+    categories = {r.name: r.category for r in trace.ranges if r.depth <= 1}
+    assert categories == {
+        "program.py:7(main)": "__main__",
+        "shop/__init__.py:1(open_up)": "shop",
+        method: "shop",
+        loads: "stdlib",
+    }
+    assert {r.domain for r in trace.ranges} == {"python"}
+    assert len({(r.category, r.color & 0xFFFFFF) for r in trace.ranges}) == 3
+    assert [r.resumed for r in trace.named(method)] == [False, True]
+
+    facts = {fact["name"]: fact for fact in trace.facts("function")}
+    assert facts[method]["module"] == "shop.till.count"
+    assert facts[method]["file"] == str(tmp_path / "shop/till/count.py")
+    assert (facts[method]["line"], facts[method]["flags"]) == ("4", "own,generator")
+    assert facts[loads]["flags"] == ""
+
+
+def test_installed_packages_are_not_own_code(tmp_path):
+    write(tmp_path / "site-packages/lib.py", "def f():\n    pass\n")
+    source = "import sys; sys.path.append('site-packages')\nfrom lib import f as main"
+    (fact,) = record(tmp_path, source).facts("function")[:1]
+    assert (fact["module"], fact["flags"]) == ("lib", "")
+
+
+def test_c_functions(tmp_path):
+    source = """
+        import collections, time
+        class Stack(list):
+            pass
+        def key(item):
+            return abs(item)
+        def main():
+            time.sleep(0)
+            Stack().append(1)
+            bound = [].append
+            bound(1)
+            dict.fromkeys("a")
+            collections.deque().clear()
+            sorted([1], key=key)
+            try:
+                divmod(1, 0)
+            except ZeroDivisionError:
+                len("")
+    """
+    assert record(tmp_path, source, annotate_cfuncs=True).outline() == (
+        "main(time.sleep list.append list.append dict.fromkeys collections.deque.clear "
+        "builtins.sorted(key(builtins.abs)) builtins.divmod builtins.len)"
+    )
+
+
+def test_c_calls_that_the_interpreter_reports_unevenly(tmp_path):
+    source = """
+        import functools, threading, types
+        class Guard:
+            def __enter__(self): pass
+            def __exit__(self, *error): pass
+        method, lock = types.MethodType(len, "ab"), threading.Lock()
+        def last(): pass
+        def main():
+            method(), method(*()), len(*["a"]), functools.partial(len, "a")()
+            with Guard(), lock:
+                pass
+            last()
+    """
+    assert record(tmp_path, source, annotate_cfuncs=True).paths()["main/last"] == 1
+
+
+def test_odd_names_stay_whole(tmp_path):
+    source = r"""
+        def make(name, file):
+            code = (lambda: None).__code__.replace(co_name=name, co_filename=file)
+            if hasattr(code, "co_qualname"):
+                code = code.replace(co_qualname=name)
+            return type(make)(code, {"__name__": 3})
+        odd = [make("a\tb\n%09", "x"), make("\udc80", "/\udc80/y"), make("é" * 10**6, "z" * 10**6)]
+        def main():
+            for function in odd:
+                function()
+    """
+    trace = record(tmp_path, source)
+    names = [r.name for r in trace.ranges[1:]]
+    assert names == ["a\tb\n%09", "\\udc80", "é" * 255]
+    assert set(names) < {fact["name"] for fact in trace.facts("function")}
+
+
+def test_no_code_of_the_program_runs_for_a_name(tmp_path):
+    source = """
+        import os
+        def trap(*arguments):
+            os._exit(9)
+        class Meta(type):
+            __repr__ = __getattr__ = trap
+        class Touchy(list, metaclass=Meta):
+            __repr__ = __str__ = __getattr__ = __hash__ = __eq__ = trap
+            def method(self):
+                self.append(self)
+        def main():
+            Touchy().method()
+    """
+    method = "Touchy.method" if QUALIFIED else "method"
+    assert record(tmp_path, source, annotate_cfuncs=True).outline() == (
+        f"main({method}(list.append))"
+    )
+
+
+def test_reused_addresses_get_their_own_names(tmp_path):
+    source = """
+        def main():
+            for number in range(3000):
+                space = {}
+                exec(f"def f{number}(): pass", space)
+                space.pop(f"f{number}")()
+    """
+    names = [r.name for r in record(tmp_path, source).ranges if r.name.startswith("f")]
+    assert names == [f"f{number}" for number in range(3000)]
+
+
+@pytest.mark.unsanitized
+def test_many_short_lived_functions_take_bounded_memory(tmp_path):
+    source = """
+        import os, resource
+        def churn(count):
+            template = (lambda: None).__code__
+            for number in range(count):
+                type(churn)(template.replace(co_firstlineno=number + 1), {})()
+        def resident():
+            with open("/proc/self/statm") as file:
+                return int(file.read().split()[1]) * resource.getpagesize()
+        with profile():
+            pass
+        recording = profile(None, linenos=True)
+        recording.enable()
+        churn(50_000)
+        before = resident()
+        churn(300_000)
+        print(resident() - before)
+    """
+    assert int(run_program(tmp_path, source).result.stdout) < 4e6
+
+
+def test_garbage_collections_are_ranges(tmp_path):
+    source = """
+        import gc
+        gc.disable()
+        class Cycle:
+            def __del__(self):
+                finalize()
+        def finalize(): pass
+        def main():
+            cycle = Cycle()
+            cycle.self = cycle
+            del cycle
+            gc.collect()
+    """
+    trace = record(tmp_path, source, collections=True, exclude="__main__:*__del__")
+    assert trace.outline() == "main(gc generation 2(finalize))"
+    assert record(tmp_path, source, collections=True, exclude="gc").counts().keys() >= {"finalize"}
+    assert "gc generation 2" not in record(tmp_path, source, collections=True, exclude="gc").counts()
