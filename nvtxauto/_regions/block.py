@@ -60,11 +60,13 @@ class region:
             self._range.__enter__()
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
-        if self._stays and (stay := self._take_stay()):
-            await stay.exit_async()
-        else:
+    async def __aexit__(self, kind: object, *details: object) -> None:
+        if not (self._stays and (stay := self._take_stay())):
             self._range.__exit__(None, None, None)
+        elif kind is GeneratorExit:
+            stay.exit()  # a coroutine that is being closed may not wait
+        else:
+            await stay.exit_async()
 
     def __call__(self, function: _Function) -> _Function:
         from nvtxauto._regions.wrap import wrap

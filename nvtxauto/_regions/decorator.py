@@ -105,14 +105,12 @@ class _Call:
         self, options: Options, on_region: Callable[[RegionResult], object] | None
     ) -> Run:
         outer = active.of_context.get() or active.launched
-        if outer is not None and outer.finished:
-            outer = None
-        if outer is not None:
-            inherited = {k: v for k, v in outer.options.given.items() if k != "output"}
-            options = Options(**(inherited | options.given))
         path = options.output and os.path.realpath(outputs.expand(options.output))
-        if outer is not None and path in (None, outer.directory):
-            return Run(options, outer.host, outer.directory, on_region)
+        if outer is not None and not outer.finished:
+            given = outer.options.given | options.given
+            if path in (None, outer.directory):
+                return Run(Options(**given), outer.host, outer.directory, on_region)
+            options = Options(**given | {"force": options.force})
         self._made_directory = not (path and os.path.exists(path))
         directory = _writable(path) if path else outputs.claim(None, directory=True)
         outputs.release(directory)
@@ -138,7 +136,9 @@ class _Call:
             with self._ending_on_failure():
                 await self._stay.enter_async()
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, kind: object, *details: object) -> None:
+        if kind is GeneratorExit:
+            return self.__exit__()  # a coroutine that is being closed may not wait
         try:
             if self._stay:
                 await self._stay.exit_async()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
-import shutil
-import tempfile
 from typing import NamedTuple
 
 from nvtxauto._errors import TraceError
@@ -47,10 +46,7 @@ class Ledger:
     """A private folder with a file of JSON lines. Each line is appended in one write."""
 
     def __init__(self, folder: str | None = None) -> None:
-        try:
-            self.folder = folder or tempfile.mkdtemp(prefix="nvtxauto-regions-")
-        except OSError as error:
-            raise TraceError(f"cannot make a temporary folder: {error}. Set TMPDIR.") from None
+        self.folder = folder or _private_folder()
         self._path = os.path.join(self.folder, "ledger")
 
     def add(self, entry: Entry) -> None:
@@ -82,7 +78,10 @@ class Ledger:
         return list(entries.values()), run_notes
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self.folder):
+                os.remove(os.path.join(self.folder, name))
+            os.rmdir(self.folder)
 
     def _append(self, record: object) -> None:
         try:
@@ -90,6 +89,16 @@ class Ledger:
                 file.write(json.dumps(record).encode() + b"\n")
         except FileNotFoundError:
             pass  # this process has outlived the run's report; its traces are still written
+
+
+def _private_folder() -> str:
+    """`tempfile` would import `random` before the program could import a module of that name."""
+    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp", ".")):
+        folder = os.path.abspath(os.path.join(parent, f"nvtxauto-regions-{os.urandom(8).hex()}"))
+        with contextlib.suppress(OSError):
+            os.mkdir(folder, 0o700)
+            return folder
+    raise TraceError("cannot make a temporary folder: set TMPDIR to a writable directory")
 
 
 class Names:

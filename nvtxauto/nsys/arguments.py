@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nvtxauto._errors import OptionError
+from nvtxauto._errors import Error, OptionError
 from nvtxauto._options import Options
 from nvtxauto.nsys import command
 
@@ -57,6 +57,8 @@ def plan(nsys: str, options: Options, has_regions: bool) -> Plan:
             )
         launch = _words(pair for pair in chosen if pair[0] not in for_start)
         start = _words(pair for pair in chosen if pair[0] in for_start)
+        if not names.isdisjoint(for_start):
+            _check_values(nsys, start)
         return Plan("launch", launch, start, notes)
 
     # Left to itself, nsys ends the program together with the first capture.
@@ -70,6 +72,19 @@ def plan(nsys: str, options: Options, has_regions: bool) -> Plan:
 def start_arguments() -> list[str]:
     """Return the arguments of `nsys start` in a session that nvtxauto did not launch."""
     return _words((name, _DEFAULTS[name]) for name in _START_DEFAULTS)
+
+
+def _check_values(nsys: str, words: list[str]) -> None:
+    """Find a bad value now, and not hours later when a region opens.
+
+    nsys checks its options before it looks for the program, so one that is absent is a dry run.
+    """
+    absent = "/nvtxauto/no-such-program"
+    try:
+        command.call(nsys, "profile", *words, absent)
+    except Error as error:
+        if absent not in str(error):
+            raise OptionError(f"--nsys-arg cannot be used: {error}") from None
 
 
 def _words(pairs: Iterable[tuple[str, str]]) -> list[str]:
@@ -108,7 +123,7 @@ def _parse(nsys: str, arguments: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def _split(argument: str) -> list[str]:
-    """Take "-t cuda -s cpu" as four words, but leave the spaces in "--env-var=A=b c" alone."""
+    """Take "-t cuda -s none" as four words, but leave the spaces in "--env-var=A=b c" alone."""
     if not re.match(r"\s*(-[\w-]+\s|-\S+\s+-)", argument):
         return [argument.strip()]
     try:

@@ -58,7 +58,7 @@ def nvtx_library(nsys: str) -> str | None:
     # The CUDA Toolkit's bin/nsys is a script that starts the nsys in a sibling folder.
     for place in ("", "../target-linux-*/", "../nsight-systems*/target-linux-*/"):
         if found := glob(f"{folder}/{place}libToolsInjection64.so"):
-            return max(found, key=_numbers)
+            return os.path.normpath(max(found, key=_numbers))
     return None
 
 

@@ -19,7 +19,10 @@ from nvtxauto.nsys.supervise import Outcome, supervise
 
 
 def launch(options: Options, program: Sequence[str], output: str) -> int:
-    """Return the program's exit status. `output` is claimed: a trace, or a folder for regions."""
+    """Return the program's exit status, or minus the relayed signal that killed it.
+
+    `output` has been claimed: it is a trace, or the directory for regions.
+    """
     if "NSYS_PROFILING_SESSION_ID" in os.environ:
         raise Error("this process already runs under nsys: leave out --nsys")
     nsys = find.find_nsys()

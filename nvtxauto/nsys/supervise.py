@@ -24,7 +24,7 @@ _FLUSH_SECONDS = 2
 
 
 class Outcome(NamedTuple):
-    status: int
+    status: int  # negative: the signal, sent to us and passed on, that the program died of
     output: str  # what nsys itself printed
 
 
@@ -92,6 +92,7 @@ class _Relay:
         self._nsys, self._pid_pipe, self._stop, self._log = nsys, pid_pipe, stop, log
         self._pid: int | None = None
         self._stopping: subprocess.Popen[bytes] | None = None
+        self._relayed: set[int] = set()
         self.cancelled_by = 0
 
     def program(self) -> int | None:
@@ -105,7 +106,9 @@ class _Relay:
         if self._stopping is not None:
             self._stopping.wait()
         if self.cancelled_by:
-            return 128 + self.cancelled_by
+            return -self.cancelled_by
+        if status - 128 in self._relayed:
+            return 128 - status
         return status if status >= 0 else 128 - status
 
     def pass_on(self, number: int, _frame: FrameType | None) -> None:
@@ -120,6 +123,8 @@ class _Relay:
         else:
             if number in _FATAL and self._stopping is None:
                 self._save_capture()
+            if number != signal.SIGWINCH:
+                self._relayed.add(number)
             self._send(number)
 
     def _save_capture(self) -> None:

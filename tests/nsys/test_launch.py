@@ -1,0 +1,201 @@
+"""`--nsys`, with the real nsys."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from regions.reading import counts, listing, ranges
+
+import nvtxauto
+from support import TOOLS, cli, find_nsys, run, write
+
+PROGRAM = """
+    import json, os, sys
+    import nvtxauto
+    def work(): pass
+    def in_child(): pass
+    def wait(): os.wait()
+    for _ in range(5000):
+        work()
+    if os.fork() == 0:
+        in_child()
+        os._exit(0)
+    wait()
+    print(json.dumps({
+        "argv": sys.argv[1:], "stdin": sys.stdin.read(), "given": os.environ["GIVEN"],
+        "libraries": os.environ.get("LD_LIBRARY_PATH", "none"),
+    }))
+    print("to stderr", file=sys.stderr)
+    sys.exit(7)
+"""
+ARGUMENTS = ["", "a b", "%p", "--trace=x", "$HOME", "é\n"]
+
+
+@pytest.fixture(scope="module")
+def whole(with_nsys, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole") / "100%h sure"
+    write(folder / "main.py", PROGRAM)
+    flags = ["--nsys", "--nsys-arg=-e GIVEN=yes", "-o", "v1.2"]
+    result = cli(*flags, "main.py", *ARGUMENTS, cwd=folder, env=with_nsys, input="in", status=7)
+    return folder, result
+
+
+def test_the_program_has_its_own_arguments_and_streams(whole):
+    seen = json.loads(whole[1].stdout)
+    assert not seen.pop("libraries").startswith(":")
+    assert seen == {"argv": ARGUMENTS, "stdin": "in", "given": "yes"}
+    assert whole[1].stderr.startswith("to stderr\n")
+
+
+def test_it_leaves_the_report_and_its_export_and_prints_the_tree(whole):
+    folder, result = whole
+    assert listing(folder) == ["main.py", "v1.2.nsys-rep", "v1.2.sqlite"]
+    assert counts(folder / "v1.2.sqlite", "work") == {"work": 5000}
+    assert "Call path" in result.stderr and "wrote v1.2.sqlite" in result.stderr
+    assert "nsys:" not in result.stderr and "Generat" not in result.stderr
+
+
+def test_a_forked_child_is_merged_on_nsyss_clock(whole):
+    every = ranges(whole[0] / "v1.2.sqlite")
+    found = {each.name: each for each in every}
+    assert found["in_child"].pid != found["wait"].pid
+    assert found["work"].end < found["in_child"].start < found["wait"].end
+
+
+@pytest.mark.parametrize("version", ["2025.4", "2024.3"])
+def test_older_versions_capture_windows(tmp_path, version):
+    code = "def work(): pass\ndef step():\n for _ in range(2000): work()\nstep(); step(); step()"
+    flags = ["--nsys", "--nsys-arg=-t nvtx -s none", "--window", "step:2", "-o", "out"]
+    result = cli(*flags, "-c", code, cwd=tmp_path, env={"NVTXAUTO_NSYS": str(find_nsys(version))})
+    assert result.stdout == ""
+    assert counts(tmp_path / "out/step_2.sqlite", "step", "work") == {"step": 1, "work": 2000}
+
+
+@pytest.mark.parametrize(
+    "flags, kept",
+    [
+        (["--exclude-domain", "a,b"], {"in c", "in default", "work"}),
+        (["--include-domain", "python", "--include-domain", "a,b"], {"in a,b", "work"}),
+    ],
+)
+def test_domain_filters_reach_other_libraries(tmp_path, with_nsys, flags, kept):
+    pytest.importorskip("nvtx")
+    code = """
+        import nvtx
+        def work(): pass
+        work()
+        for domain in "a,b", "c", None:
+            with nvtx.annotate(f"in {domain or 'default'}", domain=domain):
+                pass
+    """
+    write(tmp_path / "main.py", code)
+    cli("--nsys", *flags, "-o", "t.sqlite", "main.py", cwd=tmp_path, env=with_nsys)
+    assert set(counts(tmp_path / "t.sqlite", "work", "in a,b", "in c", "in default")) == kept
+    (work,) = nvtxauto.load(tmp_path / "t.sqlite").tree().find("*(work)")
+    assert work.own  # the facts' domain is never filtered out
+
+
+def test_the_users_own_trigger_does_not_end_the_program(tmp_path, with_nsys):
+    code = "import nvtxauto, time\ndef f(): pass\nf()\nwith nvtxauto.region('r'): f()\n"
+    flags = ["--nsys", "--nsys-arg=-c nvtx -p r", "--capture", "manual", "-o", "out"]
+    result = cli(*flags, "-c", code + "time.sleep(1); print('on')", cwd=tmp_path, env=with_nsys)
+    assert result.stdout == "on\n"
+    assert counts(tmp_path / "out/capture.1.sqlite") == {"r": 1, "f": 1}
+    assert (tmp_path / "out/report.html").exists()
+
+
+WAITS = """
+import os, time
+def work(): pass
+for _ in range(300): work()
+print("terminal" if all(map(os.isatty, (0, 1, 2))) else "pipe", flush=True)
+time.sleep(100)
+"""
+
+
+def test_ctrl_c_on_a_terminal_reaches_the_program_and_keeps_the_trace(tmp_path, with_nsys):
+    keyboard, terminal = pty.openpty()
+    command = [sys.executable, "-m", "nvtxauto", "--nsys", "-q", "-o", "t.sqlite", "-c", WAITS]
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with subprocess.Popen(
+        ["setsid", "--ctty", *command], cwd=tmp_path, env=os.environ | with_nsys, **streams
+    ) as process:
+        os.close(terminal)
+        with open(keyboard, "r+b", buffering=0) as screen:
+            assert screen.readline() == b"terminal\r\n"
+            screen.write(b"\x03")
+            assert process.wait(60) == -signal.SIGINT
+            assert b"KeyboardInterrupt" in screen.read(4096)
+    assert counts(tmp_path / "t.sqlite", "work") == {"work": 300}
+
+
+def test_sigterm_reaches_the_program_and_keeps_the_trace(tmp_path, with_nsys):
+    command = [sys.executable, "-m", "nvtxauto", "--nsys", "-q", "-o", "t.sqlite", "-c", WAITS]
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=os.environ | with_nsys, stdout=subprocess.PIPE
+    ) as process:
+        assert process.stdout.readline() == b"pipe\n"
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
+    assert counts(tmp_path / "t.sqlite", "work") == {"work": 300}
+
+
+def _virtualenv(folder):
+    venv.create(folder, symlinks=True)
+
+
+def _conda_environment(folder):
+    """A copy of a real one, so that a package can be added."""
+    original = TOOLS / "python-3.13"
+    if not (original / "conda-meta").is_dir():
+        pytest.skip(f"there is no conda environment in {original}; `make tools` installs it")
+    unneeded = shutil.ignore_patterns("include", "share", "__pycache__", "*.a", "pip*", "tcl*")
+    shutil.copytree(original, folder, symlinks=True, ignore=unneeded)
+
+
+@pytest.mark.parametrize(
+    "create",
+    [
+        _virtualenv,
+        pytest.param(_conda_environment, marks=pytest.mark.only_if(sys.version[:4] == "3.13")),
+    ],
+)
+def test_an_environment_that_is_not_activated(tmp_path, nsys, create):
+    prefix = tmp_path / "env"
+    create(prefix)
+    packages = prefix / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    write(packages / "only_here.py", "def greet(): return 'hello'")
+    (packages / "nvtxauto").symlink_to(Path(nvtxauto.__file__).parent)
+    # As with `conda install nsight-compute`, nsys is in the environment and on no PATH.
+    (prefix / "nsight-compute-2026.1.0").symlink_to(nsys.parents[2])
+    wrong = write(tmp_path / "wrong/python", "#!/bin/sh\nexit 99\n")
+    wrong.chmod(0o755)
+    (tmp_path / "wrong/python3").symlink_to(wrong)
+    env = {"PATH": f"{wrong.parent}:/usr/bin:/bin", "NVTXAUTO_NSYS": "", "CONDA_PREFIX": ""}
+    code = "import only_here, sys; print(only_here.greet(), sys.prefix)"
+    flags = ["--nsys", "-q", "-o", "t.sqlite"]
+    result = run(prefix / "bin/python", "-m", "nvtxauto", *flags, "-c", code, cwd=tmp_path, env=env)
+    assert result.stdout == f"hello {prefix}\n"
+    assert counts(tmp_path / "t.sqlite", "greet") == {"greet": 1}
+    shutil.rmtree(prefix)
+
+
+@pytest.mark.parametrize(
+    "flags, message",
+    [
+        (["--nsys-arg=--trace=nonsense"], "did not start the program"),
+        (["--nsys-arg=-s what", "--window=f:1"], "what"),
+        (["--nsys-arg=--tarce=cuda"], "did you mean --trace?"),
+    ],
+)
+def test_bad_nsys_arguments_stop_the_run_before_it_starts(tmp_path, with_nsys, flags, message):
+    result = cli("--nsys", *flags, "-c", "print(1)", cwd=tmp_path, env=with_nsys, status=2)
+    assert message in result.stderr and "Traceback" not in result.stderr
+    assert (result.stdout, [path for path in tmp_path.rglob("*") if path.is_file()]) == ("", [])

@@ -1,0 +1,41 @@
+"""Reads traces with plain SQL, so that these tests do not depend on our reports."""
+
+import contextlib
+import sqlite3
+from collections import Counter
+from typing import NamedTuple
+
+
+class Range(NamedTuple):
+    name: str  # a function's bare name, or a manual range's message
+    start: int
+    end: int
+    pid: int
+    tid: int
+    nests: bool
+
+
+def ranges(trace):
+    assert trace.exists(), sorted(path.name for path in trace.parent.iterdir())
+    with contextlib.closing(sqlite3.connect(trace)) as database:
+        rows = database.execute(
+            "SELECT coalesce(value, text), start, end, globalTid, eventType FROM NVTX_EVENTS "
+            "LEFT JOIN StringIds ON id = textId WHERE eventType IN (59, 60) ORDER BY start"
+        ).fetchall()
+    return [
+        Range(_bare(name), start, end, thread >> 24 & 0xFFFFFF, thread & 0xFFFFFF, kind == 59)
+        for name, start, end, thread, kind in rows
+    ]
+
+
+def _bare(name):
+    return name[:-1].rpartition("(")[2].rpartition(".")[2] if name.endswith(")") else name
+
+
+def counts(trace, *names):
+    """Count all ranges, or those with the given names."""
+    return Counter(each.name for each in ranges(trace) if not names or each.name in names)
+
+
+def listing(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))

@@ -1,0 +1,80 @@
+"""`--window FUNC:FIRST-LAST`."""
+
+import sys
+
+from regions.reading import counts, listing
+
+from support import cli, write
+
+PROGRAM = """
+    import nvtxauto
+    def work(): pass
+    def between(): pass
+    def step(number):
+        with nvtxauto.region("block"):
+            for _ in range(number):
+                work()
+        if number == 4:
+            raise ValueError
+    for number in range(1, 9):
+        try:
+            step(number)
+        except ValueError:
+            pass
+        between()
+"""
+
+
+def test_windows_capture_exactly_their_calls(tmp_path, backend):
+    write(tmp_path / "main.py", PROGRAM)
+    windows = [f"--window={window}" for window in ("step:3-4", "step:8-20", "stpe:1", "work:99")]
+    result = cli(*backend.flags, *windows, "-o", "out", "main.py", cwd=tmp_path, env=backend.env)
+    out = tmp_path / "out"
+    assert listing(out) == sorted([*backend.files("step_3-4", "step_8-20"), "report.html"])
+    expected = {"step:3-4": 1, "step": 2, "block": 2, "work": 3 + 4, "between": 1}
+    assert counts(out / "step_3-4.sqlite") == expected
+    assert counts(out / "step_8-20.sqlite", "step", "work") == {"step": 1, "work": 8}
+    assert "── step:3-4 " in result.stderr
+    assert "matched nothing. Did you mean 'step'?" in result.stderr
+    assert "ended early" in result.stderr and "never opened" in result.stderr
+
+
+def test_with_capture_manual_blocks_collect_too(tmp_path):
+    write(tmp_path / "main.py", PROGRAM)
+    cli("--window", "step:2-7", "--capture", "manual", "-o", "out", "main.py", cwd=tmp_path)
+    works = {path.name: counts(path)["work"] for path in (tmp_path / "out").glob("*.sqlite")}
+    assert works == {"block.sqlite": 1, "step_2-7.sqlite": 27, "block.2.sqlite": 8}
+
+
+RANKS = """
+    import os, subprocess, sys, time
+    def meet():
+        open(f"arrived-{os.environ['RANK']}", "w").close()
+        while not (os.path.exists("arrived-0") and os.path.exists("arrived-1")):
+            time.sleep(0.01)
+    def step(number):
+        if number == 2:
+            meet()
+    if "RANK" in os.environ:
+        for number in range(1, 5):
+            step(number)
+    else:
+        command = [sys.executable, __file__]
+        ranks = [subprocess.Popen(command, env=os.environ | {"RANK": r}) for r in "01"]
+        sys.exit(max(rank.wait() for rank in ranks))
+"""
+
+
+def test_all_ranks_are_in_one_report(tmp_path, backend):
+    write(tmp_path / "main.py", RANKS)
+    flags = [*backend.flags, "--window", "step:2-3", "-o", "out"]
+    result = cli("exec", *flags, "--", sys.executable, "main.py", cwd=tmp_path, env=backend.env)
+    out = tmp_path / "out"
+    steps = {str(p.relative_to(out)): counts(p)["step"] for p in out.rglob("*.sqlite")}
+    if backend.flags:
+        assert steps == {"step_2-3.sqlite": 4}
+    else:
+        assert steps == {"rank0/step_2-3.sqlite": 2, "rank1/step_2-3.sqlite": 2}
+        assert "── step:2-3 (rank1) " in result.stderr
+    assert [path.parent for path in out.rglob("*.html")] == [out]
+    assert "matched nothing" not in result.stderr
