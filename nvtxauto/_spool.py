@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from nvtxauto import _convert
 from nvtxauto._errors import TraceError
 
 StrPath = str | os.PathLike[str]
@@ -141,6 +140,8 @@ def _names(spool: StrPath) -> list[str]:
 
 
 def _write(spools: Sequence[StrPath], path: str, progress: Progress | None) -> Conversion:
+    from nvtxauto import _convert  # It loads SQLite, which a program that only links must not.
+
     logs = [
         os.path.join(spool, name)
         for spool in spools

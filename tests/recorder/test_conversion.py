@@ -78,6 +78,15 @@ def test_a_trace_that_does_not_fit(scenario, spool, room):
     assert not list(spool.parent.glob(".*"))
 
 
+def test_a_path_too_long_for_sqlite(scenario, spool):
+    scenario("closes_cleanly", 3)
+    folder = spool.parent.joinpath(*["d" * 200] * 3)
+    folder.mkdir(parents=True)
+    with pytest.raises(TraceError, match="name too long"):
+        _spool.convert([spool], folder / "trace")
+    assert convert(spool)[1].ranges == 3
+
+
 @pytest.mark.parametrize("name", ["file:a?mode=ro#%20 é", "caf\udce9", "n" * 255])
 def test_any_name(scenario, spool, name, monkeypatch):
     scenario("closes_cleanly", 3)

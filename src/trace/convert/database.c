@@ -7,6 +7,10 @@
 #define APPLICATION_ID "1314280513" /* "NVTA" */
 #define TRACE_VERSION "1"
 
+enum {
+    LONGEST_PATH = 500 /* that SQLite opens */
+};
+
 /* A failed conversion is thrown away whole, so the file needs no journal. */
 #define NO_JOURNAL "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 
@@ -54,6 +58,8 @@ static connection open_file(const char *path, na_job *job)
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
     int result = sqlite3_open_v2(path, &sql.handle, flags, "unix-none");
     check(&sql, result);
+    if (result == SQLITE_CANTOPEN && strlen(path) > LONGEST_PATH)
+        sql.error = ENAMETOOLONG;
     return sql;
 }
 
