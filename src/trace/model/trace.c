@@ -6,7 +6,7 @@ _Static_assert(sizeof(na_range) == 32, "docs/reports.md states the bytes per ran
 
 void na_trace_free(na_trace *trace)
 {
-    if (!trace)
+    if (!trace || trace->sharers-- > 0)
         return;
     na_strings_free(&trace->strings);
     free(trace->labels);

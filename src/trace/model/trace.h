@@ -11,6 +11,7 @@
 
 #include "trace/model/strings.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -82,7 +83,8 @@ typedef struct {
     na_string name; /* as stored, with any suffix such as _v7000 */
     uint32_t thread;
     uint32_t range; /* the shortest push/pop range of the thread that contains the whole call */
-    uint32_t correlation;
+    uint32_t correlation; /* NA_NONE if the file has none, here and in GPU work */
+    uint32_t original;    /* the first call of the process with this correlation id: often itself */
     bool repeat; /* the file stores this call twice: count only the other, which owns the work */
 } na_call;
 
@@ -150,13 +152,23 @@ typedef struct {
     bool per_domain;    /* each domain was nested apart */
 
     /* Ranges that the file left without an end stop at the last NVTX event, and are cut. nsys's
-     * nested report stops them earlier, at the last push/pop event. */
-    int64_t open_end, open_end_push_pop;
+     * nested report stops them at the last push/pop event, and its GPU reports at the last range's.
+     */
+    int64_t open_end, open_end_push_pop, open_end_ranges;
     uint32_t *open_rows; /* sorted */
     size_t open_count;
+
+    atomic_size_t sharers; /* owners besides the first */
 } na_trace;
 
-/* Frees the trace and all that it holds. NULL is allowed. */
+/* Adds an owner, who calls na_trace_free too. For what must outlive the capsule. */
+static inline na_trace *na_trace_share(na_trace *trace)
+{
+    trace->sharers++;
+    return trace;
+}
+
+/* The last owner's call frees the trace and all that it holds. NULL is allowed. */
 void na_trace_free(na_trace *trace);
 
 /* The index of the thread that owns range number `range`. A binary search. */

@@ -1,0 +1,92 @@
+"""Decodes the facts of a trace (docs/facts.md). Each kind is parsed when it is first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from nvtxauto import _trace
+
+_VERSION = "1"
+
+
+class Function(NamedTuple):
+    module: str
+    qualname: str
+    file: str
+    line: int
+    flags: frozenset[str]
+
+
+class Muted(NamedTuple):
+    name: str
+    calls: int
+    time_ns: int
+    process: int
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 20 else 0
+
+
+class Facts:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def _of_kind(self, kind: str) -> Iterator[tuple[int, int, dict[str, str]]]:
+        for time, process, text in _trace.facts(self._capsule, f"{_VERSION}\t{kind}\t"):
+            fields = dict(pair.split("=", 1) for pair in text.split("\t") if "=" in pair)
+            if "%" in text:
+                for key, value in fields.items():
+                    fields[key] = (
+                        value.replace("%09", "\t").replace("%0A", "\n").replace("%25", "%")
+                    )
+            yield time, process, fields
+
+    @cached_property
+    def functions(self) -> dict[str, Function]:
+        """By the name of their ranges."""
+        return {
+            fields.get("name", ""): Function(
+                fields.get("module", ""),
+                fields.get("qualname", ""),
+                fields.get("file", ""),
+                _number(fields.get("line", "")),
+                frozenset(filter(None, fields.get("flags", "").split(","))),
+            )
+            for _, _, fields in self._of_kind("function")
+        }
+
+    @cached_property
+    def processes(self) -> dict[int, dict[str, str]]:
+        """The fields of each process that has any, by its index."""
+        described: dict[int, dict[str, str]] = {}
+        for _, process, fields in self._of_kind("process"):
+            described.setdefault(process, {}).update(fields)
+        return described
+
+    @cached_property
+    def domains(self) -> set[str]:
+        return {fields.get("name", "") for _, _, fields in self._of_kind("domain")}
+
+    @cached_property
+    def muted(self) -> list[Muted]:
+        return [
+            Muted(fields.get("name", ""), _number(fields.get("calls", "")), time, process)
+            for time, process, fields in self._of_kind("muted")
+        ]
+
+    @cached_property
+    def dropped(self) -> dict[str, int]:
+        """Counts of ranges, by the reason."""
+        counts: dict[str, int] = {}
+        for _, _, fields in self._of_kind("dropped"):
+            reason = fields.get("reason", "")
+            counts[reason] = counts.get(reason, 0) + _number(fields.get("count", ""))
+        return counts
+
+    @cached_property
+    def cuts(self) -> list[str]:
+        """The reason for each."""
+        return [fields.get("reason", "") for _, _, fields in self._of_kind("cut")]

@@ -1,0 +1,126 @@
+"""The names of the reports, their options and time units, and the data that each needs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from nvtxauto import _trace
+from nvtxauto._analysis.table import Table
+from nvtxauto._errors import OptionError, TraceError
+from nvtxauto.views.text import printable
+
+if TYPE_CHECKING:
+    from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
+
+
+class Report(NamedTuple):
+    title: str
+    old_name: str
+    needs: tuple[str, ...]  # keys of Trace._counts; it has no rows without all of them
+    options: tuple[str, ...] = ()
+
+
+REPORTS = {
+    "nvtx_pushpop_trace": Report("NVTX Push/Pop Range Trace", "nvtxpptrace", ("push_pop",)),
+    "nvtx_sum": Report("NVTX Range Summary", "nvtxsum", ("ranges",)),
+    "nvtx_pushpop_sum": Report("NVTX Push/Pop Range Summary", "nvtxppsum", ("push_pop",)),
+    "nvtx_startend_sum": Report("NVTX Start/End Range Summary", "nvtxsesum", ("start_end",)),
+    "nvtx_kern_sum": Report(
+        "NVTX Range Kernel Summary", "nvtxkernsum", ("ranges", "kernels"), ("base", "mangled")
+    ),
+    "nvtx_gpu_proj_sum": Report(
+        "NVTX GPU Projection Summary", "nvtxgpuproj", ("ranges", "calls", "gpu_ops")
+    ),
+    "cuda_gpu_kern_sum": Report(
+        "CUDA GPU Kernel Summary", "gpukernsum", ("kernels",), ("base", "mangled", "nvtx-name")
+    ),
+    "cuda_api_sum": Report("CUDA API Summary", "cudaapisum", ("calls",)),
+    "cuda_gpu_mem_time_sum": Report(
+        "CUDA GPU MemOps Summary (by Time)", "gpumemtimesum", ("memory",)
+    ),
+    "cuda_gpu_mem_size_sum": Report(
+        "CUDA GPU MemOps Summary (by Size)", "gpumemsizesum", ("memory",)
+    ),
+}
+NAMES = tuple(REPORTS)
+
+_OPTION_BITS = {"base": 1, "mangled": 2, "nvtx-name": 4, "payloads": 8}  # as in reports.h
+_UNITS = ("nsec nanoseconds", "usec microseconds \u00b5s \u03bcs", "msec milliseconds", "seconds")
+_RECORD_CUDA = "Record with CUDA tracing on a GPU: nvtxauto --nsys SCRIPT"
+_MISSING = {
+    "ranges": ("NVTX ranges", "Record it with nvtxauto, or with: nsys profile --trace=nvtx"),
+    "calls": ("CUDA API calls", _RECORD_CUDA),
+    "kernels": ("CUDA kernels", _RECORD_CUDA),
+    "gpu_ops": ("GPU work", _RECORD_CUDA),
+    "memory": ("CUDA memory operations", _RECORD_CUDA),
+}
+
+
+def check_name(spec: str) -> str:
+    """Return a report's current name with its options, as in `cuda_gpu_kern_sum:base`."""
+    given, *options = (part.strip().lower() for part in str(spec).split(":"))
+    names = {report.old_name: name for name, report in REPORTS.items()}
+    name = names.get(given, given)
+    if name not in REPORTS:
+        from difflib import get_close_matches
+
+        near = get_close_matches(given, NAMES, n=1, cutoff=0.85)
+        remedy = f"did you mean {near[0]}?" if near else f"the reports are {', '.join(NAMES)}"
+        raise OptionError(f"unknown report {given!r}: {remedy}")
+    known = REPORTS[name].options
+    for option in filter(None, options):
+        if option not in known:
+            remedy = f"it takes {', '.join(known)}" if known else "it takes none"
+            raise OptionError(f"{name} has no option {option!r}: {remedy}")
+    return ":".join([name, *filter(None, options)])
+
+
+def time_unit(unit: str) -> int:
+    """Return the reader's number for a unit, or for any start of its name that fits no other."""
+    text = str(unit).strip().lower()
+    fits = [i for i, names in enumerate(_UNITS) if any(n.startswith(text) for n in names.split())]
+    if len(fits) != 1:
+        raise OptionError(f"unknown time unit {unit!r}: give ns, us, ms or sec")
+    return fits[0]
+
+
+def has_data(trace: Trace, spec: str) -> bool:
+    """Say whether the trace holds the kinds of events that the report is about."""
+    return all(trace._counts[kind] for kind in REPORTS[check_name(spec).split(":")[0]].needs)
+
+
+def make_report(trace: Trace, spec: str, unit: str, progress: Progress | None = None) -> Table:
+    name, *options = check_name(spec).split(":")
+    unit_number = time_unit(unit)
+    for kind in REPORTS[name].needs:
+        # With ranges of the other style alone, the report is just empty.
+        kind = kind if kind in _MISSING else "ranges"
+        if not trace._counts[kind]:
+            what, remedy = _MISSING[kind]
+            if trace._filtered:
+                what, remedy = f"{what} that pass the filters", "Widen them, or leave them out"
+            raise TraceError(f"no {name} for {printable(trace.path)}: it has no {what}. {remedy}")
+    return make_table(trace, name, REPORTS[name].title, options, unit_number, progress)
+
+
+def make_table(
+    trace: Trace,
+    name: str,
+    title: str,
+    options: list[str],
+    unit: int = 0,
+    progress: Progress | None = None,
+) -> Table:
+    bits = sum(_OPTION_BITS[option] for option in set(options))
+    try:
+        return Table(name, title, *_trace.report(trace._capsule, name, bits, unit, progress))
+    except ValueError as cause:
+        raise TraceError(
+            f"no {name} for {printable(trace.path)}: {cause}. Narrow it with --start, --end or "
+            "--exclude-name, or use `nvtxauto tree`"
+        ) from None
+    except MemoryError:
+        raise TraceError(
+            f"no {name} for {printable(trace.path)}: memory ran out. Narrow it with --start and --end"
+        ) from None

@@ -1,0 +1,53 @@
+"""Reads traces, and makes and writes their reports. Input that is refused raises ValueError."""
+
+from collections.abc import Callable
+from typing import Any
+
+_Progress = Callable[[str, int, int], object] | None
+
+def read(
+    path: bytes,
+    per_domain: bool,
+    payloads: bool,
+    start: int,
+    end: int,
+    patterns: tuple[tuple[bytes, ...], ...],
+    progress: _Progress,
+    /,
+) -> tuple[object, dict[str, int]]:
+    """Return the trace's capsule, and counts of what was repaired.
+
+    `patterns` are: names, domains and categories to include and to exclude; processes; threads.
+    """
+
+def contents(
+    trace: object, /
+) -> tuple[list[tuple[int, str]], list[tuple[int, int, str]], dict[str, int]]:
+    """Return the processes, the threads, and the counts of each kind of item."""
+
+def facts(trace: object, prefix: str, /) -> list[tuple[int, int, str]]:
+    """Return the time, process and encoded text of each fact that begins with `prefix`."""
+
+def report(
+    trace: object, name: str, options: int, unit: int, progress: _Progress, /
+) -> tuple[object, list[tuple[str, str, int]], int]:
+    """Return a table's capsule, its columns as (name, type, decimals), and its row count."""
+
+def rows(table: object, first: int, most: int, /) -> list[tuple[Any, ...]]:
+    """Return up to `most` rows: fewer if they are very long."""
+
+def write(
+    table: object,
+    fd: int,
+    format: int,
+    header: bool,
+    terminal: bool,
+    widest: int,
+    limit: int,
+    progress: _Progress,
+    /,
+) -> str:
+    """Write up to `limit` rows to `fd`. If that is -1, return them."""
+
+def arrow(table: object, rows: bool, /) -> object:
+    """Return an Arrow capsule: a stream of the rows, or just the schema."""

@@ -1,0 +1,40 @@
+"""Shows the progress of long work on a terminal, on one line of stderr that is wiped afterwards."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+
+Progress = Callable[[str, int, int], object]  # stage, steps done, steps in all or 0 if unknown
+
+_PATIENCE_SECONDS = 0.5
+_BAR_WIDTH = 20
+_WIPE = "\r\x1b[K"
+
+
+class terminal_progress:
+    """A context manager that gives a callback, or None if stderr is not a terminal."""
+
+    def __enter__(self) -> Progress | None:
+        self._due = time.monotonic() + _PATIENCE_SECONDS
+        self._line = ""
+        watched = sys.stderr is not None and sys.stderr.isatty()
+        return self._show if watched and os.environ.get("TERM") != "dumb" else None
+
+    def __exit__(self, *exception: object) -> None:
+        self._draw("")
+
+    def _show(self, stage: str, done: int, total: int) -> None:
+        if not total:  # Nothing more may be heard until it is over.
+            self._draw(f"{stage}...")
+        elif time.monotonic() >= self._due:
+            share = min(done / total, 1)
+            self._draw(f"{stage} [{'#' * int(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:4.0%}")
+
+    def _draw(self, line: str) -> None:
+        if line != self._line:
+            self._line = line
+            sys.stderr.write(_WIPE + line)
+            sys.stderr.flush()

@@ -1,0 +1,198 @@
+/* Turns the ids in the file's rows into names, once for each distinct combination of them. */
+#include "support/facts.h"
+#include "support/selection.h"
+#include "trace/read/reader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    NAME_KEY_WIDTH = 3 /* process, domain, and category or 0 */
+};
+
+typedef struct {
+    na_reader *reader;
+    na_keys named; /* the domains and categories that have a name */
+    na_string *names;
+    na_map automatic; /* the names of the automatic domains */
+    na_keys labels, tags;
+    size_t name_capacity, label_capacity;
+    na_string facts_domain;
+} resolver;
+
+static const uint64_t *raw_label(const na_part *part, size_t number)
+{
+    return &part->labels.words[number * NA_RAW_WIDTH];
+}
+
+static uint32_t category_of(const uint64_t *raw)
+{
+    return (uint32_t)(raw[NA_RAW_CATEGORY_COLOR] >> 32);
+}
+
+static int resolve_messages(resolver *self, na_part *part)
+{
+    part->meanings = calloc(part->labels.count + 1, sizeof *part->meanings);
+    if (!part->meanings)
+        return ENOMEM;
+    for (size_t i = 0; i < part->labels.count; i++) {
+        uint64_t message = raw_label(part, i)[NA_RAW_MESSAGE];
+        na_string text = (na_string)message;
+        part->meanings[i] = (na_meaning){.message = (na_string)(message >> 32), .label = NA_NONE};
+        if (text &&
+            !na_strings_add(&self->reader->trace->strings, na_strings_text(&part->texts, text),
+                            na_strings_length(&part->texts, text), &part->meanings[i].message))
+            return ENOMEM;
+        if (!na_job_tick(self->reader->job, i))
+            return ECANCELED;
+    }
+    na_strings_free(&part->texts);
+    return 0;
+}
+
+static int collect_names(resolver *self, na_part *part)
+{
+    for (size_t i = 0; i < part->event_count; i++) {
+        const na_event *event = &part->events[i];
+        const uint64_t *raw = raw_label(part, event->label);
+        bool is_category = event->type == NA_EVENT_CATEGORY_NAME && category_of(raw);
+        if (event->type != NA_EVENT_DOMAIN_NAME && !is_category)
+            continue;
+        uint64_t key[] = {raw[NA_RAW_PROCESS], raw[NA_RAW_DOMAIN],
+                          is_category ? category_of(raw) : 0};
+        uint32_t number;
+        if (!NA_RESERVE(self->names, self->name_capacity, self->named.count + 1) ||
+            !na_keys_add(&self->named, key, NAME_KEY_WIDTH, &number))
+            return ENOMEM;
+        self->names[number] = part->meanings[event->label].message;
+    }
+    return 0;
+}
+
+static na_string name_of(const resolver *self, const uint64_t *raw, uint32_t category)
+{
+    uint64_t key[] = {raw[NA_RAW_PROCESS], raw[NA_RAW_DOMAIN], category};
+    uint32_t number;
+    return na_keys_find(&self->named, key, NAME_KEY_WIDTH, &number) ? self->names[number] : 0;
+}
+
+static int find_facts(resolver *self, na_part *part)
+{
+    na_trace *trace = self->reader->trace;
+    for (size_t i = 0; i < part->event_count; i++) {
+        const na_event *event = &part->events[i];
+        na_meaning *meaning = &part->meanings[event->label];
+        if (event->type != NA_EVENT_MARK || meaning->is_fact ||
+            name_of(self, raw_label(part, event->label), 0) != self->facts_domain)
+            continue;
+        meaning->is_fact = true;
+        na_string name;
+        if (na_fact_is(na_trace_text(trace, meaning->message), "domain") &&
+            !(na_fact_field(trace, meaning->message, "name", &name) &&
+              na_map_put(&self->automatic, name, 1)))
+            return ENOMEM;
+    }
+    return 0;
+}
+
+static int assume_default_domain(resolver *self, na_part *part)
+{
+    (void)part;
+    na_string name;
+    bool stored = self->automatic.count > 0 || (na_strings_add(&self->reader->trace->strings,
+                                                               "python", strlen("python"), &name) &&
+                                                na_map_put(&self->automatic, name, 1));
+    return stored ? 0 : ENOMEM;
+}
+
+static bool is_wanted(const na_reader *reader, const na_label *label)
+{
+    const na_read_options *options = reader->options;
+    const char *name = na_trace_text(reader->trace, label->name);
+    const char *domain =
+        label->domain ? na_trace_text(reader->trace, label->domain) : NA_DEFAULT_DOMAIN;
+    const char *category = na_trace_text(reader->trace, label->category);
+    return na_filter_passes(&options->name, &name, 1) &&
+           na_filter_passes(&options->domain, &domain, 1) &&
+           na_filter_passes(&options->category, &category, label->category ? 1 : 0);
+}
+
+static int add_label(resolver *self, const uint64_t *raw, na_meaning *meaning)
+{
+    na_trace *trace = self->reader->trace;
+    na_label label = {
+        .name = meaning->message,
+        .domain = name_of(self, raw, 0),
+        .category = category_of(raw) ? name_of(self, raw, category_of(raw)) : 0,
+        .color = (uint32_t)raw[NA_RAW_CATEGORY_COLOR],
+    };
+    if (category_of(raw) && !label.category) {
+        char digits[16];
+        size_t length = (size_t)snprintf(digits, sizeof digits, "%" PRIu32, category_of(raw));
+        if (!na_strings_add(&trace->strings, digits, length, &label.category))
+            return ENOMEM;
+    }
+    label.automatic = na_map_get(&self->automatic, label.domain) != 0;
+    if (label.automatic && label.color >> 24 == NA_ALPHA_RESUMED) {
+        meaning->flags = NA_RANGE_RESUMED;
+        label.color |= NA_ALPHA_CALL << 24;
+    }
+    if (!is_wanted(self->reader, &label))
+        return 0;
+    uint64_t key[] = {na_pair(label.domain, label.name), na_pair(label.category, label.color)};
+    if (!NA_RESERVE(trace->labels, self->label_capacity, trace->label_count + 1) ||
+        !na_keys_add(&self->tags, key, 1, &label.tag) ||
+        !na_keys_add(&self->labels, key, NA_COUNT(key), &meaning->label))
+        return ENOMEM;
+    trace->labels[meaning->label] = label;
+    trace->label_count = self->labels.count;
+    trace->tag_count = self->tags.count;
+    return 0;
+}
+
+/* Only what a range or an ordinary mark uses becomes a label. */
+static int add_labels(resolver *self, na_part *part)
+{
+    for (size_t i = 0; i < part->event_count; i++) {
+        na_meaning *meaning = &part->meanings[part->events[i].label];
+        meaning->is_used |= part->events[i].type == NA_EVENT_MARK && !meaning->is_fact;
+    }
+    for (const na_lane *lane = part->lanes; lane < part->lanes + part->lane_count; lane++)
+        for (size_t i = 0; i < lane->count; i++)
+            part->meanings[lane->ranges[i].label].is_used = true;
+    int error = 0;
+    for (size_t i = 0; !error && i < part->labels.count; i++) {
+        if (part->meanings[i].is_used)
+            error = add_label(self, raw_label(part, i), &part->meanings[i]);
+        if (!na_job_tick(self->reader->job, i))
+            error = ECANCELED;
+    }
+    na_keys_free(&part->labels);
+    return error;
+}
+
+int na_resolve_labels(na_reader *reader)
+{
+    static int (*const passes[])(resolver *, na_part *) = {
+        resolve_messages, collect_names, find_facts, assume_default_domain, add_labels,
+    };
+    resolver self = {.reader = reader};
+    uint64_t total = 0;
+    for (size_t i = 0; i < reader->part_count; i++)
+        total += 2 * reader->parts[i].labels.count;
+    na_job_stage(reader->job, "Reading names", total);
+    int error = na_strings_add(&reader->trace->strings, NA_FACTS_DOMAIN, strlen(NA_FACTS_DOMAIN),
+                               &self.facts_domain)
+                    ? 0
+                    : ENOMEM;
+    for (size_t pass = 0; pass < NA_COUNT(passes); pass++)
+        for (size_t i = 0; !error && i < reader->part_count; i++)
+            error = passes[pass](&self, &reader->parts[i]);
+    na_keys_free(&self.named);
+    na_keys_free(&self.labels);
+    na_keys_free(&self.tags);
+    na_map_free(&self.automatic);
+    free(self.names);
+    return error;
+}

@@ -1,0 +1,101 @@
+/* Orders the CUDA calls and the GPU's work, links each operation to the call that launched it, and
+ * filters both. Work follows its call: it stays if the call does. */
+#include "trace/model/sort.h"
+#include "trace/read/reader.h"
+
+static inline bool call_precedes(const na_call *a, const na_call *b)
+{
+    if (a->thread != b->thread)
+        return a->thread < b->thread;
+    return a->start != b->start ? a->start < b->start : a->end > b->end;
+}
+NA_DEFINE_SORT(sort_calls, na_call, call_precedes)
+
+#define OP_PRECEDES(a, b) ((a)->start < (b)->start)
+NA_DEFINE_SORT(sort_ops, na_gpu_op, OP_PRECEDES)
+
+#define FILTERED_OUT UINT64_MAX /* in place of a call's index plus one */
+
+static void renumber(na_reader *reader)
+{
+    na_trace *trace = reader->trace;
+    uint64_t *threads = reader->calling_threads.words, *processes = reader->gpu_processes.words;
+    for (size_t i = 0; i < reader->calling_threads.count; i++)
+        threads[i] = na_thread_index(trace, threads[i]);
+    for (size_t i = 0; i < reader->gpu_processes.count; i++)
+        processes[i] = na_process_index(trace, processes[i]);
+    for (size_t i = 0; i < trace->call_count; i++)
+        trace->calls[i].thread = (uint32_t)threads[trace->calls[i].thread];
+    for (size_t i = 0; i < trace->gpu_op_count; i++)
+        trace->gpu_ops[i].process = (uint32_t)processes[trace->gpu_ops[i].process];
+}
+
+/* `launches` leads from a process and a correlation id to the first call that has them. */
+static int keep_calls(na_reader *reader, na_map *launches)
+{
+    na_trace *trace = reader->trace;
+    size_t kept = 0;
+    for (size_t i = 0; i < trace->call_count; i++) {
+        na_call call = trace->calls[i];
+        bool wanted = reader->wanted_threads[call.thread] &&
+                      na_in_span(reader->options, call.start, call.end);
+        call.start = na_clip(reader->options, call.start);
+        call.end = na_clip(reader->options, call.end);
+        call.original = (uint32_t)kept;
+        if (call.correlation != NA_NONE) {
+            uint64_t key = na_pair(trace->threads[call.thread].process, call.correlation);
+            uint64_t first = na_map_get(launches, key);
+            if (first && first != FILTERED_OUT) {
+                const na_call *other = &trace->calls[first - 1];
+                call.original = (uint32_t)(first - 1);
+                call.repeat = other->thread == call.thread && call.end <= other->end;
+            } else if (!na_map_put(launches, key, wanted ? kept + 1 : FILTERED_OUT)) {
+                return ENOMEM;
+            }
+        }
+        if (wanted) {
+            na_slice_extend(&trace->threads[call.thread].calls, kept);
+            trace->calls[kept++] = call;
+        }
+        if (!na_job_tick(reader->job, i))
+            return ECANCELED;
+    }
+    trace->call_count = kept;
+    return 0;
+}
+
+static int keep_ops(na_reader *reader, const na_map *launches)
+{
+    na_trace *trace = reader->trace;
+    na_globs threads = reader->options->thread.include;
+    size_t kept = 0;
+    for (size_t i = 0; i < trace->gpu_op_count; i++) {
+        na_gpu_op op = trace->gpu_ops[i];
+        uint64_t call = na_map_get(launches, na_pair(op.process, op.correlation));
+        bool wanted = call ? call != FILTERED_OUT
+                           : reader->wanted_processes[op.process] && !(threads && *threads) &&
+                                 na_in_span(reader->options, op.start, op.end);
+        op.call = call ? (uint32_t)(call - 1) : NA_NONE;
+        if (wanted)
+            trace->gpu_ops[kept++] = op;
+        if (!na_job_tick(reader->job, i))
+            return ECANCELED;
+    }
+    trace->gpu_op_count = kept;
+    return 0;
+}
+
+int na_link_cuda(na_reader *reader)
+{
+    na_trace *trace = reader->trace;
+    na_job_stage(reader->job, "Linking CUDA activity", trace->call_count + trace->gpu_op_count);
+    renumber(reader);
+    na_map launches = {0};
+    int error = sort_calls(trace->calls, trace->call_count, reader->job);
+    if (!error)
+        error = keep_calls(reader, &launches);
+    if (!error)
+        error = keep_ops(reader, &launches);
+    na_map_free(&launches);
+    return error ? error : sort_ops(trace->gpu_ops, trace->gpu_op_count, reader->job);
+}

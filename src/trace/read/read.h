@@ -1,0 +1,39 @@
+/* read.h: reads an Nsight Systems export, or a recorder trace, into a nested na_trace.
+ *
+ * The file is opened read-only, and nothing is created beside it. No Python is involved. */
+#ifndef NA_READ_H
+#define NA_READ_H
+
+#include "trace/model/job.h"
+#include "trace/model/trace.h"
+
+#define NA_TEXT_LIMIT (16 << 20) /* bytes in one name */
+#define NA_TOO_DEEP ELOOP        /* the error for nesting past NA_DEPTH_LIMIT */
+
+/* Shell patterns. The list ends with NULL, and may be NULL itself. */
+typedef const char *const *na_globs;
+
+typedef struct {
+    na_globs include, exclude; /* with nothing to include, all is included */
+} na_filter;
+
+typedef struct {
+    bool per_domain, payloads;
+    bool has_span;
+    int64_t start, end; /* keep what touches this span, and clip it */
+    na_filter name, domain, category, process, thread;
+} na_read_options;
+
+typedef struct {
+    size_t repaired;   /* ranges whose times were on the system clock */
+    size_t backwards;  /* ranges that ended before they started, and now take no time */
+    size_t unfiltered; /* ranges in the file */
+    char problem[256]; /* what is wrong with the file, after EINVAL */
+} na_read_outcome;
+
+/* Returns 0 and stores a trace that the caller owns, or returns ENOMEM, ECANCELED, NA_TANGLED,
+ * NA_TOO_DEEP, or EINVAL for a file that cannot be read. */
+int na_read(const char *path, const na_read_options *options, na_job *job, na_trace **trace,
+            na_read_outcome *outcome);
+
+#endif

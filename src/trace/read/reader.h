@@ -1,0 +1,176 @@
+/* reader.h: the state that the steps of reading share. read.c runs them in the order below.
+ *
+ * Each step returns 0 or an errno value. Whatever it allocated is freed with the reader. */
+#ifndef NA_READER_H
+#define NA_READER_H
+
+#include "support/vector.h"
+#include "trace/model/keys.h"
+#include "trace/read/database.h"
+#include "trace/read/read.h"
+
+#include <errno.h>
+
+#define NA_PROCESS_OF(global_id) ((uint64_t)(global_id) & ~UINT64_C(0xFFFFFF))
+
+/* NVTX_EVENTS.eventType */
+enum {
+    NA_EVENT_CATEGORY_NAME = 33,
+    NA_EVENT_MARK = 34,
+    NA_EVENT_THREAD_NAME = 39,
+    NA_EVENT_PUSH_POP = 59,
+    NA_EVENT_START_END = 60,
+    NA_EVENT_IMPORTED_PUSH_POP = 70,
+    NA_EVENT_IMPORTED_START_END = 71,
+    NA_EVENT_DOMAIN_NAME = 75,
+};
+
+/* A flag of ranges that the file left without an end, until they get one. */
+#define NA_RANGE_OPEN 0x80U
+
+/* The words of a label's key, as the file has them. */
+enum {
+    NA_RAW_PROCESS,
+    NA_RAW_DOMAIN,
+    NA_RAW_CATEGORY_COLOR,
+    NA_RAW_MESSAGE, /* a string of the trace, then one of the part: one of them is 0 */
+    NA_RAW_WIDTH,
+};
+
+/* What a raw label stands for. */
+typedef struct {
+    na_string message;
+    uint32_t label; /* NA_NONE where a filter drops it, and for facts and names */
+    uint8_t flags;
+    bool is_fact, is_used;
+} na_meaning;
+
+/* The ranges of one thread and style in one part, by row. Their labels are raw. */
+typedef struct {
+    na_range *ranges;
+    size_t count, capacity;
+    uint64_t global_id;
+    bool start_end;
+} na_lane;
+
+/* A row that is a mark or gives a name. */
+typedef struct {
+    int64_t time;
+    uint64_t global_id;
+    uint32_t label, row;
+    int type;
+} na_event;
+
+typedef struct na_reader na_reader;
+
+/* The rows of NVTX_EVENTS that one worker reads. */
+typedef struct {
+    _Alignas(64) na_reader *reader;
+    na_database database;
+    na_rows rows;
+    na_strings texts; /* messages that are not registered */
+    na_keys labels, lane_keys;
+    na_meaning *meanings; /* one for each of `labels` */
+    na_lane *lanes, *last_lane;
+    na_event *events;
+    na_payload *payloads;
+    size_t lane_count, event_count, payload_count;
+    size_t lane_capacity, event_capacity, payload_capacity;
+    int64_t last_event, last_range[2]; /* the latest times: of other rows, and by style */
+    size_t repaired, backwards, open;
+} na_part;
+
+/* A `cut` fact. */
+typedef struct {
+    int64_t time;
+    uint32_t process;
+    bool automatic_only;
+} na_cut;
+
+struct na_reader {
+    na_part parts[NA_WORKER_LIMIT];
+    size_t part_count;
+    const char *path;
+    const na_read_options *options;
+    na_job *job;
+    na_trace *trace;
+    na_read_outcome *outcome;
+    na_database database;
+    na_map string_ids;                       /* from StringIds.id to a na_string plus one */
+    int64_t capture_start, capture_duration; /* ANALYSIS_DETAILS; the duration is 0 if unknown */
+    /* Until threads.c has run, a call's thread and an operation's process are numbers in these. */
+    na_keys calling_threads, gpu_processes;
+    bool *wanted_threads, *wanted_processes;
+    na_cut *cuts; /* by process, then by time */
+    size_t cut_count;
+};
+
+int na_read_events(na_reader *reader);    /* events.c: fills the parts */
+int na_read_cuda(na_reader *reader);      /* cuda.c: calls and GPU work, as stored */
+int na_resolve_labels(na_reader *reader); /* labels.c: the parts' meanings, and the labels */
+int na_list_threads(na_reader *reader);   /* threads.c: threads and processes, with names */
+int na_collect_facts(na_reader *reader);  /* facts.c: facts and cuts */
+int na_select_threads(na_reader *reader); /* filter.c */
+int na_collect_marks(na_reader *reader);  /* marks.c: marks, tasks and payloads */
+int na_gather_ranges(na_reader *reader);  /* gather.c: the lanes become one array */
+int na_link_cuda(na_reader *reader);      /* launches.c: which call launched what */
+int na_nest_ranges(na_reader *reader);    /* nest.c: order, cuts, parents, and calls' ranges */
+
+/* The index of a thread or process that na_list_threads has met. */
+uint32_t na_thread_index(const na_trace *trace, uint64_t global_id);
+uint32_t na_process_index(const na_trace *trace, uint64_t global_id);
+
+/* Each of `texts` is one way to name the same thing. */
+bool na_filter_passes(const na_filter *filter, const char *const *texts, size_t count);
+
+/* True if the fact with this text is of `kind`, in a version that we know. */
+bool na_fact_is(const char *text, const char *kind);
+
+/* Adds the decoded value of a field to the trace's strings: empty if the fact lacks it. Returns
+ * false when memory runs out. */
+bool na_fact_field(na_trace *trace, na_string fact, const char *key, na_string *value);
+
+/* The string that a column of ids refers to. Returns false for NULL and for an unknown id. */
+NA_INLINE bool na_string_column(const na_reader *reader, sqlite3_value *column, na_string *string)
+{
+    int64_t id;
+    uint64_t found = na_column(column, &id) ? na_map_get(&reader->string_ids, (uint64_t)id) : 0;
+    *string = found ? (na_string)(found - 1) : 0;
+    return found != 0;
+}
+
+/* Adds the text of a column to a pool. Returns false when memory runs out. */
+static inline bool na_text_column(na_strings *pool, sqlite3_value *column, na_string *string)
+{
+    const char *text = (const char *)sqlite3_value_text(column);
+    return na_strings_add(pool, text, text ? (size_t)sqlite3_value_bytes(column) : 0, string);
+}
+
+NA_INLINE int na_check_times(na_database *database, int64_t start, int64_t end)
+{
+    bool fit = start >= -NA_TIME_LIMIT && start <= NA_TIME_LIMIT && end >= -NA_TIME_LIMIT &&
+               end <= NA_TIME_LIMIT;
+    return NA_LIKELY(fit) ? 0 : na_database_refuse(database, "it is damaged (a time is past 2^62)");
+}
+
+/* True if the span from `start` to `end` touches the one that the options ask for. */
+static inline bool na_in_span(const na_read_options *options, int64_t start, int64_t end)
+{
+    return !options->has_span || (end >= options->start && start <= options->end);
+}
+
+static inline int64_t na_clip(const na_read_options *options, int64_t time)
+{
+    if (!options->has_span)
+        return time;
+    return time < options->start ? options->start : time > options->end ? options->end : time;
+}
+
+/* Makes a slice cover the item at `index`, which follows those that it covers. */
+static inline void na_slice_extend(na_slice *slice, size_t index)
+{
+    if (slice->count++ == 0)
+        slice->first = (uint32_t)index;
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* functions.h: the functions of nvtxauto._trace, which _trace.pyi describes. */
+#ifndef NA_TRACE_FUNCTIONS_H
+#define NA_TRACE_FUNCTIONS_H
+
+#include "trace/model/binding.h"
+
+typedef PyObject *na_function(PyObject *module, PyObject *arguments);
+
+na_function na_python_read, na_python_contents, na_python_facts;                /* traces.c */
+na_function na_python_report, na_python_rows, na_python_write, na_python_arrow; /* tables.c */
+
+/* As na_python_end, but raises ValueError, with the cause, for input that is past a limit. */
+bool na_python_end_or_refuse(na_python_job *call, int error);
+
+/* Appends `item` and drops the reference to it. If either is NULL, or if that fails, it clears
+ * the list. */
+void na_python_append(PyObject **list, PyObject *item);
+
+#endif

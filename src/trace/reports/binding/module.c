@@ -1,0 +1,62 @@
+#include "trace/reports/binding/functions.h"
+
+#include "trace/model/nester.h"
+#include "trace/read/read.h"
+#include "trace/reports/reports.h"
+
+bool na_python_end_or_refuse(na_python_job *call, int error)
+{
+    if (error != NA_TANGLED && error != NA_TOO_DEEP && error != NA_STACK_TOO_DEEP &&
+        error != NA_TOO_MANY_PAIRS)
+        return na_python_end(call, error);
+    if (!na_python_end(call, 0))
+        return false;
+    if (error == NA_TANGLED)
+        PyErr_SetString(PyExc_ValueError, "too many of its ranges overlap without nesting");
+    else if (error == NA_TOO_MANY_PAIRS)
+        PyErr_Format(PyExc_ValueError,
+                     "it has more than the limit of %d pairs of a range and a launch",
+                     NA_PAIR_LIMIT);
+    else
+        PyErr_Format(PyExc_ValueError, "its ranges nest deeper than the limit of %u levels",
+                     error == NA_TOO_DEEP ? NA_DEPTH_LIMIT + 1 : NA_STACK_LIMIT);
+    return false;
+}
+
+void na_python_append(PyObject **list, PyObject *item)
+{
+    if (*list && (!item || PyList_Append(*list, item) < 0))
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyMethodDef functions[] = {
+    {"read", na_python_read, METH_VARARGS, NULL},
+    {"contents", na_python_contents, METH_O, NULL},
+    {"facts", na_python_facts, METH_VARARGS, NULL},
+    {"report", na_python_report, METH_VARARGS, NULL},
+    {"rows", na_python_rows, METH_VARARGS, NULL},
+    {"write", na_python_write, METH_VARARGS, NULL},
+    {"arrow", na_python_arrow, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "nvtxauto._trace",
+    .m_doc = "Reads traces, and makes and writes their reports.",
+    .m_methods = functions,
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__trace(void)
+{
+    return PyModuleDef_Init(&definition);
+}

@@ -1,0 +1,174 @@
+/* nvtx_pushpop_trace: a row for each push/pop range, with its place in the nesting. */
+#include "support/vector.h"
+#include "trace/model/sort.h"
+#include "trace/reports/reports.h"
+#include "trace/reports/summary.h"
+
+static const na_field fields[] = {
+    {"Start", NA_INTEGER, 0, true},
+    {"End", NA_INTEGER, 0, true},
+    {"Duration", NA_INTEGER, 0, true},
+    {"DurChild", NA_INTEGER, 0, true},
+    {"DurNonChild", NA_INTEGER, 0, true},
+    {"Name", NA_TEXT, 0, false},
+    {"PID", NA_INTEGER, 0, false},
+    {"TID", NA_INTEGER, 0, false},
+    {"Lvl", NA_INTEGER, 0, false},
+    {"NumChild", NA_INTEGER, 0, false},
+    {"RangeId", NA_INTEGER, 0, false},
+    {"ParentId", NA_INTEGER, 0, false},
+    {"RangeStack", NA_TEXT, 0, false},
+    {"NameTree", NA_TEXT, 0, false},
+    {"", NA_TEXT, 0, false},
+};
+
+enum {
+    BYTES_PER_LEVEL = 13 /* a colon and ten digits in RangeStack, two dashes in NameTree */
+};
+
+typedef const na_range *range_pointer;
+
+typedef struct {
+    na_table table;
+    range_pointer *rows;
+    int64_t *child_time;
+    uint32_t *child_count;
+} nested_table;
+
+static inline bool row_precedes(const range_pointer *a, const range_pointer *b)
+{
+    if ((*a)->start != (*b)->start)
+        return (*a)->start < (*b)->start;
+    return (*a)->end != (*b)->end ? (*a)->end < (*b)->end : (*a)->row < (*b)->row;
+}
+NA_DEFINE_SORT(sort_rows, range_pointer, row_precedes) // NOLINT(bugprone-sizeof-expression)
+
+NA_INLINE int64_t end_of(const na_trace *trace, const na_range *range)
+{
+    int64_t open_end = trace->open_end_push_pop;
+    return NA_LIKELY(range->end <= open_end) ? range->end : na_end_of(trace, range, open_end);
+}
+
+/* Keeps the part of the last row's RangeStack that this one shares, which is nearly all of it. */
+static bool update_stack(const na_range *ranges, na_cursor *cursor, uint32_t index)
+{
+    size_t length = ranges[index].depth + 1U, shared = length;
+    if (!NA_RESERVE(cursor->path, cursor->path_capacity, length))
+        return false;
+    for (; shared > 0 && (shared > cursor->path_length || cursor->path[shared - 1].range != index);
+         index = ranges[index].parent)
+        cursor->path[--shared].range = index;
+    na_output *stack = &cursor->stack;
+    stack->fd = NA_TO_MEMORY;
+    stack->length = shared ? cursor->path[shared - 1].end : 0;
+    for (; shared < length; shared++) {
+        na_put_char(stack, ':');
+        na_put_integer(stack, ranges[cursor->path[shared].range].row);
+        cursor->path[shared].end = (uint32_t)stack->length;
+    }
+    cursor->path_length = length;
+    na_put_char(stack, '\0');
+    return !stack->error;
+}
+
+static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
+{
+    const nested_table *self = (const nested_table *)table;
+    const na_trace *trace = table->trace;
+    const na_range *range = self->rows[row];
+    uint32_t index = (uint32_t)(range - trace->ranges);
+    const na_thread *thread = na_cursor_thread(cursor, trace, index);
+
+    size_t indent = (size_t)range->depth * 2;
+    na_output *name = &cursor->name;
+    name->fd = NA_TO_MEMORY;
+    name->length = 0;
+    na_put_repeated(name, '-', indent);
+    na_put_range_name(name, trace, &trace->labels[range->label]);
+    na_put_char(name, '\0');
+    if (name->error || !update_stack(trace->ranges, cursor, index))
+        return false;
+
+    int64_t end = end_of(trace, range);
+    na_cell *cell = cursor->cells;
+    *cell++ = na_integer_cell(range->start);
+    *cell++ = na_integer_cell(end);
+    *cell++ = na_integer_cell(end - range->start);
+    *cell++ = na_integer_cell(self->child_time[index]);
+    *cell++ = na_integer_cell(end - range->start - self->child_time[index]);
+    *cell++ = na_text_cell(name->bytes + indent, name->length - indent - 1);
+    *cell++ = na_integer_cell(trace->processes[thread->process].pid);
+    *cell++ = na_integer_cell(thread->tid);
+    *cell++ = na_integer_cell(range->depth);
+    *cell++ = na_integer_cell(self->child_count[index]);
+    *cell++ = na_integer_cell(range->row);
+    *cell++ = range->depth ? na_integer_cell(trace->ranges[range->parent].row) : na_null_cell();
+    *cell++ = na_text_cell(cursor->stack.bytes, cursor->stack.length - 1);
+    *cell = na_text_cell(name->bytes, name->length - 1);
+    cell->is_indented = indent > 0;
+    return true;
+}
+
+static void destroy(na_table *table)
+{
+    nested_table *self = (nested_table *)table;
+    free((void *)self->rows);
+    free(self->child_time);
+    free(self->child_count);
+}
+
+static int order_rows(nested_table *self, na_job *job)
+{
+    na_table *table = &self->table;
+    const na_trace *trace = table->trace;
+    self->rows = (range_pointer *)calloc(trace->range_count + 1, sizeof(range_pointer));
+    if (!self->rows)
+        return ENOMEM;
+    size_t deepest = 0;
+    for (size_t i = 0; i < trace->range_count; i++) {
+        const na_range *range = &trace->ranges[i];
+        if (!(range->flags & NA_RANGE_START_END))
+            self->rows[table->row_count++] = range;
+        deepest = range->depth > deepest ? range->depth : deepest;
+    }
+    if (deepest >= NA_STACK_LIMIT)
+        return NA_STACK_TOO_DEEP;
+    table->widest_row = 2 * na_longest_label(trace) + (deepest + 1) * BYTES_PER_LEVEL;
+    return sort_rows(self->rows, table->row_count, job);
+}
+
+static int count_children(nested_table *self)
+{
+    const na_trace *trace = self->table.trace;
+    self->child_time = calloc(trace->range_count + 1, sizeof *self->child_time);
+    self->child_count = calloc(trace->range_count + 1, sizeof *self->child_count);
+    if (!self->child_time || !self->child_count)
+        return ENOMEM;
+    for (const na_range *range = trace->ranges; range < trace->ranges + trace->range_count;
+         range++) {
+        if (range->parent == NA_NONE)
+            continue;
+        int64_t *time = &self->child_time[range->parent];
+        *time = na_add_saturated(*time, end_of(trace, range) - range->start);
+        self->child_count[range->parent]++;
+    }
+    return 0;
+}
+
+int na_nvtx_pushpop_trace(na_trace *trace, unsigned options, na_job *job, na_table **table)
+{
+    (void)options;
+    nested_table *self = na_table_new(sizeof *self, trace, fields);
+    if (!self)
+        return ENOMEM;
+    self->table.fetch = fetch;
+    self->table.destroy = destroy;
+    int error = order_rows(self, job);
+    if (!error)
+        error = count_children(self);
+    if (error)
+        na_table_free(&self->table);
+    else
+        *table = &self->table;
+    return error;
+}

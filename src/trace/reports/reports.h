@@ -1,0 +1,56 @@
+/* reports.h: the reports. Their columns, values and order are those of `nsys stats`.
+ *
+ * Each returns 0 and stores a table that the caller owns, or returns ENOMEM, ECANCELED, or one of
+ * the errors below. The table shares the trace. */
+#ifndef NA_REPORTS_H
+#define NA_REPORTS_H
+
+#include "trace/reports/table.h"
+
+#include <errno.h>
+
+/* RangeStack makes the nested report grow with the square of the depth. */
+#define NA_STACK_LIMIT 10000
+#define NA_STACK_TOO_DEEP EMLINK
+
+/* A launch counts once for each range that contains it. */
+#define NA_PAIR_LIMIT 1000000000
+#define NA_TOO_MANY_PAIRS E2BIG
+
+/* The options of the kernel reports. */
+enum {
+    NA_BASE_NAMES = 1,
+    NA_MANGLED_NAMES = 2,
+    NA_NVTX_NAMES = 4,
+};
+
+typedef int na_report(na_trace *trace, unsigned options, na_job *job, na_table **table);
+
+na_report na_nvtx_pushpop_trace;                                  /* nested.c */
+na_report na_nvtx_sum, na_nvtx_pushpop_sum, na_nvtx_startend_sum; /* range_sums.c */
+na_report na_nvtx_kern_sum;                                       /* range_kernels.c */
+na_report na_nvtx_gpu_proj_sum;                                   /* projection.c */
+na_report na_cuda_gpu_kern_sum, na_cuda_api_sum;                  /* cuda_sums.c */
+na_report na_cuda_gpu_mem_time_sum, na_cuda_gpu_mem_size_sum;     /* cuda_sums.c */
+
+/* Not one of nsys's: every range, with plain column names. In listing.c. */
+#define NA_WITH_PAYLOADS 8
+na_report na_range_listing;
+
+/* Returns NULL for a name that is not a report. `ranges` is the listing. */
+na_report *na_report_named(const char *name);
+
+/* The end of a range, where one that the file left open stops at `open_end` at the latest. */
+int64_t na_end_of(const na_trace *trace, const na_range *range, int64_t open_end);
+
+/* The most bytes that the name, domain and category of one label have, with separators. */
+size_t na_longest_label(const na_trace *trace);
+
+static inline na_string na_kernel_name(const na_gpu_op *op, unsigned options)
+{
+    if (options & NA_BASE_NAMES)
+        return op->short_name;
+    return options & NA_MANGLED_NAMES ? op->mangled_name : op->name;
+}
+
+#endif
