@@ -9,6 +9,7 @@ import sys
 
 from nvtxauto import _spool
 from nvtxauto._errors import TraceError
+from nvtxauto.views.progress import terminal_progress
 from nvtxauto.views.text import printable
 
 
@@ -30,7 +31,8 @@ def main(arguments: list[str]) -> int:
     output = options.output or _default_output(spool)
     if os.path.isfile(output) and not options.force:
         raise TraceError(f"{output} exists: pass --force to replace it, or name another with -o")
-    conversion = _spool.convert([spool], output, remove=False)
+    with terminal_progress() as progress:
+        conversion = _spool.convert([spool], output, remove=False, progress=progress)
 
     processes = f"{conversion.processes} process{'' if conversion.processes == 1 else 'es'}"
     ranges = f"{conversion.ranges:,} range{'' if conversion.ranges == 1 else 's'}"

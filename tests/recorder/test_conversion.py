@@ -6,6 +6,7 @@ import pytest
 from recorded import convert
 
 from nvtxauto import _spool
+from nvtxauto._errors import TraceError
 from support import python
 
 CONVERT = """

@@ -5,6 +5,7 @@ fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its con
 
 import random
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,13 @@ def test_trace_version_1():
     }
 
 
+def test_a_newer_trace_is_refused(tmp_path):
+    trace = shutil.copy(FIXTURES / "trace-v1.sqlite", tmp_path)
+    Recorded(trace).query("PRAGMA user_version = 2")
+    with pytest.raises(TraceError, match="newer"):
+        nvtxauto.load(trace)
+
+
 def test_the_real_nsys_reads_a_trace(nsys, spool, logs):
     trace, _ = convert(spool)
     command = [nsys, "stats", "-q", "-f", "csv", "-r", "nvtx_pushpop_trace,nvtx_startend_sum"]
@@ -121,6 +129,20 @@ def test_a_cut_off_log_is_named_and_kept(spool, logs):
     [note] = conversion.notes()
     assert f"{logs[0]} is damaged" in note
     assert trace.paths()["outer/inner"] == 3 and logs[0].exists()
+
+
+@pytest.mark.parametrize(
+    ("written", "cleared"), [(0, 0), (7, 0), (60, 0), (96, 0), (96, 24), (96, 56)]
+)
+def test_a_kill_inside_a_drain_counts_each_record_once(spool, logs, written, cleared):
+    """The window's 7 records go to the log as a block of 96 bytes, and are then cleared."""
+    windows = logs[1].with_suffix(".windows")
+    window = windows.read_bytes()
+    block = struct.pack("<II16x", 1, 56) + window[:16] + window[24:80]
+    logs[1].write_bytes(logs[1].read_bytes() + block[:written])
+    overwrite(windows, 80 - cleared, bytes(cleared))
+    trace, conversion = convert(spool)
+    assert trace.paths() == PATHS and conversion.notes() == []
 
 
 def test_a_copy_without_its_windows_is_named(spool, logs):
