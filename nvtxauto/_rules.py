@@ -10,8 +10,14 @@ from nvtxauto._options import Options
 # The numbers are shared with src/hook/settings.h.
 INCLUDE, EXCLUDE, COLLAPSE, ASSIGN_DOMAIN = range(4)
 
-# Where torch.compile begins to trace a frame, and to compile a graph (backward ones come late).
-_COMPILER = ("torch._dynamo.convert_frame", "torch._inductor.compile_fx:*compile*")
+# Where torch.compile sets up, traces a frame, and compiles what it had put off.
+_COMPILER = (
+    "torch:compile",
+    "torch._dynamo.convert_frame",
+    "torch._inductor.compile_fx:*compile*",
+    "torch._functorch.*:*get_or_compile",
+    "torch.fx._lazy_graph_module:*_real_recompile",
+)
 
 
 def user_rules(options: Options) -> list[tuple[int, str, str]]:

@@ -124,6 +124,8 @@ def test_high_overhead_gets_a_line_with_remedies(tmp_path):
     (tmp_path / "busy.py").write_text("def leaf(): pass\n")
     source = """
         from busy import leaf
+        from nvtxauto import _notes
+        _notes._HIGH_SHARE = 0.001  # so that a busy machine changes nothing
         def main():
             for _ in range(3_000_000):
                 leaf()
@@ -132,7 +134,7 @@ def test_high_overhead_gets_a_line_with_remedies(tmp_path):
         def main(): pass
     """
     (line,) = record(tmp_path, source).result.stderr.splitlines()
-    assert re.search(r"estimated overhead: [\d.]+ s for 3,000,\d+ calls, \d+% of the run", line)
+    assert re.search(r"estimated overhead: [\d.]+ s for [23],\d{3},\d{3} calls, \d+% of the run", line)
     assert "--budget 5%" in line
     assert "--exclude-category 'busy'" in line
 

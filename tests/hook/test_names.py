@@ -141,11 +141,13 @@ def test_reused_addresses_get_their_own_names(tmp_path):
 @pytest.mark.unsanitized
 def test_many_short_lived_functions_take_bounded_memory(tmp_path):
     source = """
-        import os, resource
+        import gc, resource
         def churn(count):
             template = (lambda: None).__code__
             for number in range(count):
                 type(churn)(template.replace(co_firstlineno=number + 1), {})()
+                if number % 10_000 == 0:
+                    gc.collect()  # without the GIL, only this frees code
         def resident():
             with open("/proc/self/statm") as file:
                 return int(file.read().split()[1]) * resource.getpagesize()
