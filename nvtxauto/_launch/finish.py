@@ -10,7 +10,7 @@ from nvtxauto._launch.settings import Settings, has_regions
 
 
 def finish(settings: Settings, said: list[str]) -> None:
-    """Do it in this process. A failure is reported, and leaves the exit status alone."""
+    """A failure is reported, and leaves the exit status alone."""
     spool, path, options = settings.spool, settings.output, settings.options
     assert spool and path
     try:
@@ -26,6 +26,10 @@ def finish(settings: Settings, said: list[str]) -> None:
     except Exception as error:
         cause = str(error) if isinstance(error, Error) else f"cannot end the run: {error!r}"
         notes.say(f"{cause}. {_way_out(settings)}")
+
+
+def finish_encoded(settings: str) -> None:
+    finish(Settings.decode(settings), [])
 
 
 def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: int) -> None:

@@ -7,8 +7,8 @@ import os
 import sys
 
 from nvtxauto import _tool, _tracer
+from nvtxauto._fresh import FreshInterpreter, flush_streams
 from nvtxauto._launch import notes, output, roles
-from nvtxauto._launch.finisher import Finisher
 from nvtxauto._launch.settings import VARIABLE, Settings, has_regions
 
 TYPE_CHECKING = False
@@ -84,7 +84,7 @@ class _Member:
         self._tracer: _tracer.Tracer | None = None
         self._regions: Run | None = None
         converts = settings.spool and settings.converts and os.getpid() == settings.first
-        self._finisher = Finisher(settings) if converts else None
+        self._finisher = FreshInterpreter() if converts else None
         self.under_nsys = settings.spool is None and _tool.under_nsys()
         self._fork_spool = os.environ.get("NVTXAUTO_FORK_SPOOL") if self.under_nsys else None
         _tracer.describe_process(command=" ".join(command)[:_LONGEST_COMMAND])
@@ -133,13 +133,13 @@ class _Member:
         try:
             traced = bool(self._tracer or self._regions)
             said = self._last_notes()
-            if settings.spool is None:
+            if settings.spool is None or has_regions(settings.options):
+                # A run with regions has gathered its processes' notes by itself.
                 notes.say_all(said if first else [], settings.options.quiet)
-                return
-            if traced:
+            elif traced:
                 notes.leave(settings.spool, said, traced)
-            if first and self._finisher:
-                self._finisher.run()
+            if first and self._finisher and settings.spool:
+                _finish_in(self._finisher, settings, settings.spool)
         except Exception as error:
             notes.say(f"cannot end the run in process {os.getpid()}: {error}")
         finally:
@@ -168,6 +168,19 @@ class _Member:
             return tracer.notes()
         finally:
             self.stop()
+
+
+def _finish_in(interpreter: FreshInterpreter, settings: Settings, spool: str) -> None:
+    flush_streams()
+    try:
+        status = interpreter.call("nvtxauto._launch.finish", "finish_encoded", settings.encode())
+        cause = f"the conversion ended with status {status}" if status else None
+    except OSError as error:
+        cause = f"cannot start Python for the conversion: {error.strerror}"
+    except KeyboardInterrupt:
+        return  # The other interpreter has said what is kept.
+    if cause and os.path.isdir(spool):
+        notes.say(f"{cause}. `nvtxauto recover` makes the trace from {spool}")
 
 
 def _keep_interrupt() -> None:

@@ -24,7 +24,7 @@ def print_summary(
         for note in dict.fromkeys(notes):
             say(note)
     if not quiet:
-        shown = _short(path)
+        shown = short_path(path)
         more = f"; for more, run: nvtxauto tree {shlex.quote(shown)}" if tree else ""
         say(f"wrote {shown}{more}")
 
@@ -39,7 +39,7 @@ def _print_tree(path: str) -> list[str]:
     return trace.notes
 
 
-def _short(path: str) -> str:
+def short_path(path: str) -> str:
     try:
         relative = os.path.relpath(path)
     except OSError:

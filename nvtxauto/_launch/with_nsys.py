@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nvtxauto._launch import flags, output, plan
+from nvtxauto._launch.command import pass_on
 from nvtxauto._launch.program import interpreter_command
 from nvtxauto._launch.settings import has_regions
 from nvtxauto._options import Options
@@ -22,6 +23,7 @@ def relaunch(command: str, options: Options, words: list[str]) -> int:
         given |= {"output": claimed.replace("%", "%%"), "force": True}
     inner = [*interpreter_command(), "-m", "nvtxauto", command, *flags.spell(given), *words]
     try:
-        return launch(options, inner, claimed)
+        status = launch(options, inner, claimed)
     finally:
         output.release(claimed)
+    return pass_on(status)

@@ -10,7 +10,7 @@ import sys
 
 from nvtxauto._errors import Error
 from nvtxauto._launch.notes import say, say_all
-from nvtxauto._launch.summary import _short
+from nvtxauto._launch.summary import short_path
 from nvtxauto._regions.ledger import Entry, Ledger
 from nvtxauto._regions.section import Section, title_of
 from nvtxauto._regions.settle import settle
@@ -74,4 +74,4 @@ def _write_page(
         say(f"{more:,} more {'region is' if more == 1 else 'regions are'} in the HTML report")
     files = [os.path.relpath(file, directory) for entry in entries for file in entry.files()]
     listed = ", ".join(files[:6]) + (f" and {len(files) - 6:,} more" if files[6:] else "")
-    say(f"wrote {_short(path)}" + (f", and beside it {listed}" if files else ""))
+    say(f"wrote {short_path(path)}" + (f", and beside it {listed}" if files else ""))

@@ -171,7 +171,8 @@ def test_ctrl_c(tmp_path):
 def test_the_module_is_the_only_root(tmp_path, words, cfuncs):
     for name in ("s.py", "__main__.py"):
         write(tmp_path / name, "def work(): pass\nwork()\n")
-    cli("run", "-qo", "t.sqlite", "--no-linenos", cfuncs, *words, cwd=tmp_path)
+    env = {"SETUPTOOLS_USE_DISTUTILS": "stdlib"}  # Else its import hook runs first, and shows.
+    cli("run", "-qo", "t.sqlite", "--no-linenos", cfuncs, *words, cwd=tmp_path, env=env)
     paths = {
         tuple(path) for _, path in nested(tmp_path / "t.sqlite") if "gc" not in path[-1].lower()
     }
