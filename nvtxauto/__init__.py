@@ -2,6 +2,8 @@
 
 The names in `__all__` are the public interface. Each is imported at its first use, so that a
 traced program loads no report code.
+
+PYTEST_DONT_REWRITE: pytest would warn when a package with a plugin is imported before it starts.
 """
 
 from __future__ import annotations
