@@ -122,5 +122,5 @@ def make_table(
         ) from None
     except MemoryError:
         raise TraceError(
-            f"no {name} for {printable(trace.path)}: memory ran out. Narrow it with --start and --end"
+            f"no {name} for {printable(trace.path)}: memory ran out. Narrow it with --start, --end"
         ) from None

@@ -11,17 +11,14 @@ if TYPE_CHECKING:
     from nvtxauto.views.progress import Progress
 
 
-def write_parquet(trace: Trace, path: str | BinaryIO, progress: Progress | None = None) -> None:
-    """Write `trace.ranges()` a batch at a time, to a local path or to an open file."""
+def write_parquet(trace: Trace, file: BinaryIO, progress: Progress | None = None) -> None:
+    """Write `trace.ranges()`, a batch at a time."""
     arrow = require("pyarrow", "Parquet", "arrow")
     parquet = require("pyarrow.parquet", "Parquet", "arrow")
-    if isinstance(path, str):  # PyArrow itself would take some names for URLs.
-        with open(path, "wb") as file:
-            return write_parquet(trace, file, progress)
     ranges = trace.ranges()
     batches = arrow.RecordBatchReader.from_stream(ranges)
     written = 0
-    with parquet.ParquetWriter(path, batches.schema, compression="zstd") as writer:
+    with parquet.ParquetWriter(file, batches.schema, compression="zstd") as writer:
         for batch in batches:
             writer.write_batch(batch)
             written += batch.num_rows

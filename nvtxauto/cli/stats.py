@@ -1,0 +1,182 @@
+"""`nvtxauto stats`: the reports of `nsys stats`, with its flags."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from nvtxauto._analysis import reports
+from nvtxauto._analysis.table import Table
+from nvtxauto._analysis.trace import Trace
+from nvtxauto._errors import Error, OptionError, TraceError
+from nvtxauto.cli import selection
+from nvtxauto.cli.stats_plan import CONSOLE, Job, plan, split_lists
+from nvtxauto.views.progress import Progress, terminal_progress
+from nvtxauto.views.table import ALIGNED, write
+from nvtxauto.views.text import printable
+
+_DEFAULT_REPORTS = (
+    "nvtx_sum",
+    "cuda_api_sum",
+    "cuda_gpu_kern_sum",
+    "cuda_gpu_mem_time_sum",
+    "cuda_gpu_mem_size_sum",
+)
+_SWITCHES = ("--force-export", "--force-overwrite")
+_STDOUT = 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    listed = "\n".join(
+        f"  {name}{''.join(f'[:{option}]' for option in report.options)}"
+        for name, report in reports.REPORTS.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="nvtxauto stats",
+        description="Print the reports of `nsys stats`, without nsys.",
+        epilog=f"reports:\n{listed}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("trace", metavar="TRACE", help="a SQLite trace, a spool or a .nsys-rep")
+    for *flags, meaning in (
+        ("-r", "--report", "a comma-separated list (default: the summaries that have data)"),
+        ("-f", "--format", "column, table, csv, tsv, json or xlsx; a list gives one per report"),
+        ("-o", "--output", "- for stdout, BASE for BASE_REPORT.csv, . for the trace's, @COMMAND"),
+    ):
+        add(*flags, action="append", help=meaning)
+    add("--timeunit", default="ns", metavar="UNIT", help="ns (default), us, ms or sec")
+    add("-q", "--quiet", action="store_true", help="print nothing but the reports and errors")
+    meanings = ("export a .nsys-rep again", "replace output files that exist")
+    for flag, meaning in zip(_SWITCHES, meanings, strict=True):
+        add(flag, nargs="?", type=str.lower, choices=("true", "false"), help=meaning)
+    add("--sqlite", metavar="FILE", help="where the export of a .nsys-rep is, or is to go")
+    selection.add_arguments(parser)
+    return parser
+
+
+def _complete_switches(arguments: list[str]) -> list[str]:
+    """A switch may come without its value, and must not take the trace for one."""
+    following = [word.lower() for word in (*arguments, "")][1:]
+    return [
+        f"{word}=true" if word in _SWITCHES and value not in ("true", "false") else word
+        for word, value in zip(arguments, following, strict=True)
+    ]
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(_complete_switches(arguments))
+    named = options.sqlite or options.trace.rstrip("/")
+    jobs = plan(
+        split_lists(options.report, "") if options.report else _DEFAULT_REPORTS,
+        split_lists(options.format, "."),
+        split_lists(options.output, CONSOLE),
+        options.timeunit,
+        base=os.path.splitext(named)[0],
+    )
+    trace = selection.load_selected(_export_if_asked(options), options)
+    if not options.report:
+        jobs = [job for job in jobs if reports.has_data(trace, job.report)] or jobs[:1]
+    return _run(jobs, trace, options)
+
+
+def _export_if_asked(options: argparse.Namespace) -> str:
+    """Return what to load. Without these flags, `load` sees to a .nsys-rep itself."""
+    path: str = options.trace
+    forced = options.force_export == "true"
+    if not (forced or options.sqlite):
+        return path
+    from nvtxauto.nsys import export, find
+
+    if not export.is_report(path):
+        if options.sqlite:
+            raise OptionError(f"--sqlite is for a .nsys-rep, and {printable(path)} is not one")
+        return path
+    target: str = options.sqlite or path.removesuffix(".nsys-rep") + ".sqlite"
+    if os.path.exists(target) and os.path.samefile(target, path):
+        raise OptionError("--sqlite names the report itself: give the export another name")
+    if forced or not os.path.exists(target):
+        nsys = find.find_nsys()
+        if nsys is None:
+            raise TraceError(f"cannot export {printable(path)} without nsys: {find.REMEDY}")
+        export.export(nsys, path, target)
+    return target
+
+
+def _run(jobs: list[Job], trace: Trace, options: argparse.Namespace) -> int:
+    """One report's failure does not cost the others."""
+    status, separator = 0, b""
+    for job in jobs:
+        to_file = job.output != CONSOLE and not job.output.startswith("@")
+        try:
+            if to_file and os.path.lexists(job.path) and options.force_overwrite != "true":
+                raise OptionError(f"{printable(job.path)} exists: --force-overwrite replaces it")
+            with terminal_progress() as progress:
+                table = reports.make_report(trace, job.report, job.format.unit, progress)
+            with terminal_progress() as progress:
+                if to_file:
+                    _write_file(table, job, progress)
+                elif job.output == CONSOLE:
+                    _print(table, job, separator, progress)
+                    separator = b"\n" if len(table) and job.format.name not in ALIGNED else b""
+                else:
+                    _pipe(table, job)
+        except Error as error:
+            print(f"nvtxauto: {error}", file=sys.stderr)
+            status = 2
+            continue
+        if to_file and not options.quiet:
+            print(f"nvtxauto: wrote {printable(job.path)} ({len(table):,} rows)", file=sys.stderr)
+        elif not (len(table) or options.quiet or job.format.name in ALIGNED):
+            print(f"nvtxauto: {job.report} has no rows", file=sys.stderr)
+    return status
+
+
+def _write_text(table: Table, job: Job, fd: int, progress: Progress | None = None) -> None:
+    format = job.format
+    write(table, fd, format.name, header=format.header, widest=format.widest, progress=progress)
+
+
+def _print(table: Table, job: Job, separator: bytes, progress: Progress | None) -> None:
+    try:
+        os.write(_STDOUT, separator)
+        _write_text(table, job, _STDOUT, progress)
+        if job.format.name in ALIGNED:
+            os.write(_STDOUT, b"\n")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise TraceError(f"cannot write to stdout: {error.strerror}. Send it elsewhere") from None
+
+
+def _write_file(table: Table, job: Job, progress: Progress | None) -> None:
+    from nvtxauto.views.files import replacing
+
+    with replacing(job.path) as file:
+        if job.format.name == "xlsx":
+            from nvtxauto.views.xlsx import write_xlsx
+
+            write_xlsx(table, file, header=job.format.header, progress=progress)
+        else:
+            _write_text(table, job, file.fileno(), progress)
+
+
+def _pipe(table: Table, job: Job) -> None:
+    """As in nsys, the command is split at spaces and no shell is involved."""
+    import contextlib
+    import subprocess
+
+    words = job.output[1:].split()
+    if not words:
+        raise OptionError("-o @ needs a command, such as -o '@grep cudaFree'")
+    try:
+        process = subprocess.Popen(words, stdin=subprocess.PIPE)
+    except OSError as error:
+        raise OptionError(f"cannot run {words[0]!r}: {error.strerror}. Check -o") from None
+    with process, contextlib.suppress(BrokenPipeError):
+        assert process.stdin is not None
+        _write_text(table, job, process.stdin.fileno())
+    if process.returncode:
+        raise Error(f"{words[0]!r} exited with status {process.returncode}")
