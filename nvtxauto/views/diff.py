@@ -32,7 +32,7 @@ def diff_lines(
     elif listed:
         lines += _changes(listed, diff._cuda, width)
     if len(diff.changes) > len(listed):
-        lines.append([(f"… {len(diff.changes) - len(listed):,} smaller changes (--top)", "dim")])
+        lines.append([(f"… {len(diff.changes) - len(listed):,} more (--top)", "dim")])
     if any(change.status != "changed" for change in listed):
         lines += styled.wrap("A new or vanished path counts with all beneath it.", width, "dim")
     if fail_above is not None:
