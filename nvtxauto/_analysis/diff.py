@@ -129,7 +129,7 @@ class Diff:
         """Return the paths whose total time grew by more than `percent`, largest first.
 
         A path must also have grown by more than 1% of the earlier run. Callers of a path in the
-        result are left out, since they grow with it.
+        result are left out, since they grow with it, and so is what lies beneath a new path.
         """
         if not 0 <= percent < float("inf"):
             raise OptionError(f"the limit must be 0 percent or more, not {percent}.")
@@ -137,11 +137,13 @@ class Diff:
         for row in range(len(self._paths) - 1, 0, -1):
             before, after = self._before[row][1], self._after[row][1]
             growth = 100 * (after - before)
+            parent = self._paths.parents[row]
             regressed = growth > percent * before and growth > self.before_ns
+            regressed = regressed and (parent == 0 or any(self._before[parent]))
             if regressed and row not in explained:
                 grown.append(self._change(row))
             if regressed or row in explained:
-                explained.add(self._paths.parents[row])
+                explained.add(parent)
         return sorted(grown, key=lambda change: -change.delta.total_ns)
 
     def __repr__(self) -> str:

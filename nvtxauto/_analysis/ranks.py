@@ -41,7 +41,7 @@ class Reduced(NamedTuple):
 
 
 def merge(
-    traces: Iterable[str | os.PathLike[str]],
+    traces: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
     *,
     executor: Executor | None = None,
     focus: str | Iterable[str] = (),
@@ -69,8 +69,9 @@ def merge(
         by_task=by_task,
         fold_imports=fold_imports,
     )
-    single = isinstance(traces, (str, os.PathLike))
-    files = list(dict.fromkeys(map(os.fspath, [traces] if single else traces)))  # type: ignore[list-item]
+    if isinstance(traces, (str, os.PathLike)):
+        traces = [os.fspath(traces)]
+    files = list(dict.fromkeys(os.fspath(trace) for trace in traces))
     if not files:
         raise OptionError("there are no traces to merge. Pass the path of each rank's trace.")
     if unknown := set(selection) - set(load.__kwdefaults__ or ()):

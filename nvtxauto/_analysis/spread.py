@@ -7,9 +7,9 @@ from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nvtxauto._analysis.paths import GPU, SELF, TOTAL, Paths, column
+from nvtxauto._analysis.paths import GPU, GPU_SELF, SELF, TOTAL, WAIT, Paths, column
 
-COMPARED = (TOTAL, SELF, GPU)
+COMPARED = (TOTAL, SELF, GPU, GPU_SELF)
 # A rank stands out when it loses this share of a run more than the typical rank does.
 _NOTABLE = 0.02
 # Time in these is a symptom: the fast ranks spend it, waiting for the slow one.
@@ -31,7 +31,7 @@ class Spread(NamedTuple):
 
 class Straggler(NamedTuple):
     rank: str
-    excess_ns: int  # its self time above the median, summed over the paths that are not waits
+    excess_ns: int  # its own CPU or GPU time above the median, over the paths that are not waits
     path: tuple[str, ...]  # where it lost most
     path_excess_ns: int
 
@@ -54,8 +54,10 @@ class Ranks:
     def add(self, name: str, share: bytes, root: Sequence[int]) -> None:
         self.names.append(name)
         for value, shares in self._shares.items():
-            shares.append(array("q", column(share, value).tobytes()))
-            shares[-1][0] = root[value]
+            shares.append(array("q"))
+            if root[GPU] or value in (TOTAL, SELF):
+                shares[-1].frombytes(column(share, value).tobytes())
+                shares[-1][0] = root[value]
 
     def _samples(self, rows: Sequence[int], value: int) -> list[int]:
         # A share ends where the merged tree ended when its rank was added.
@@ -65,6 +67,11 @@ class Ranks:
         samples = self._samples(rows, value)
         most = max(samples)
         return Spread(min(samples), _median(samples), most, self.names[samples.index(most)])
+
+    def _above_typical(self, row: int, value: int) -> list[float]:
+        samples = self._samples([row], value)
+        typical = _median(samples) if len(samples) > 2 else min(samples)
+        return [max(sample - typical, 0) for sample in samples]
 
     def find_straggler(self, paths: Paths, run_ns: int, bottom_up: bool) -> None:
         """Ranks that synchronise take equally long, so look at where each spends its time."""
@@ -77,18 +84,17 @@ class Ranks:
         while pending:
             row = pending.pop()
             frame = paths.frame(row)
-            if paths.value(row, TOTAL) < one_run / 1000 or _WAITING.search(frame.title[:200]):
+            small = max(paths.value(row, TOTAL), paths.value(row, GPU)) < one_run / 1000
+            if small or frame.imports or _WAITING.search(frame.title[:200]):
                 continue
-            if frame.imports:
-                continue
-            if not bottom_up:
-                pending += paths.children(row)
-            samples = self._samples([row], SELF)
-            typical = _median(samples) if len(samples) > 2 else min(samples)
-            for rank, sample in enumerate(samples):
-                if sample > typical:
-                    excess[rank] += sample - typical
-                    worst[rank] = max(worst[rank], (sample - typical, row))
+            callees = [] if bottom_up else paths.children(row)
+            pending += callees
+            wait = paths.value(row, WAIT) - sum(paths.value(callee, WAIT) for callee in callees)
+            values = (GPU_SELF,) if 2 * wait > paths.value(row, SELF) else (SELF, GPU_SELF)
+            above = [self._above_typical(row, value) for value in values if paths.value(row, value)]
+            for rank, amounts in enumerate(zip(*above, strict=True)):
+                excess[rank] += max(amounts)
+                worst[rank] = max(worst[rank], (max(amounts), row))
         rank = excess.index(max(excess))
         if excess[rank] - _median(excess[:rank] + excess[rank + 1 :]) > one_run * _NOTABLE:
             lost, row = worst[rank]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.frames import HEADINGS, Frame
@@ -12,6 +12,9 @@ from nvtxauto._analysis.tree import Tree
 DEPTH_LIMIT = 200
 _CALLER_DEPTH = 4
 _ALIKE_THREADS = 4  # more than this many are shown as one
+# How many times larger a call within libraries must be than the user's own calls, to be shown.
+LIBRARY_FACTOR, STDLIB_FACTOR = 3, 10
+_WRAPPER_NAMES = ("__call__", "wrapper", "wrapped", "inner", "decorate_context", "exec")
 _IMPORT = Frame("import", "import")
 _SMALL = Frame("small", "")
 
@@ -43,6 +46,7 @@ class Outline:
         self._top_down = not tree.shape.bottom_up
         self.min_percent = min_percent
         self.folded: set[str] = set()
+        self._above_own_code: set[int] = set()
         if depth is None:
             depth = DEPTH_LIMIT if self._top_down or unfold else _CALLER_DEPTH
         self.depth = min(depth, DEPTH_LIMIT)
@@ -51,10 +55,50 @@ class Outline:
         self.import_ns, scale_ns = self._measure(sections)
         self._least_ns = scale_ns * min_percent / 100
         self._least_gpu_ns = self._paths.value(row, p.GPU) * min_percent / 100
-        self.sections = [s for s in sections if len(sections) == 1 or self._matters(s.values, [])]
-        self.small_threads = sum(len(s.rows) for s in sections if s not in self.sections)
+        large = [s for s in sections if len(sections) == 1 or self._matters(s.values, [])]
+        background = dict.fromkeys(filter(self._is_background, large))
+        self.sections = [s for s in large if s not in background] or large
+        self.background = list(background) if len(background) < len(large) else []
+        self.hidden_threads = _threads(sections) - _threads(self.sections)
+        self.small_threads = _threads(sections) - _threads(large)
         for section in self.sections:
             self._grow(section)
+
+    def _is_background(self, section: Entry) -> bool:
+        """Whether this is a helper thread of the standard library, such as a queue's feeder."""
+        frame = section.frame
+        if self._unfold or not self.min_percent or self._tree.shape.focus:
+            return False
+        if frame.kind != "thread" or frame.tid == frame.pid or section.values[p.GPU]:
+            return False
+        return not self._leads_to_own_code(section.rows) and not self._find(
+            section.rows, LIBRARY_FACTOR, lambda frame: frame.category != "stdlib"
+        )
+
+    def _leads_to_own_code(self, rows: Sequence[int]) -> bool:
+        if self._above_own_code.isdisjoint(rows):
+            # Remembering the way keeps a long chain from being searched once for each link.
+            for row in self._find(rows, 1, lambda frame: not frame.library):
+                while row and row not in self._above_own_code:
+                    self._above_own_code.add(row)
+                    row = self._paths.parents[row]
+        return not self._above_own_code.isdisjoint(rows)
+
+    def _find(self, rows: Iterable[int], factor: int, wanted: Callable[[Frame], bool]) -> list[int]:
+        """Return the rows of some wanted frame beneath `rows`, on a path that matters."""
+        paths = self._paths
+        pending = [list(rows)]
+        while pending:
+            groups: dict[int, list[int]] = {}
+            for row in pending.pop():
+                for child in paths.children(row):
+                    groups.setdefault(paths.frame_numbers[child], []).append(child)
+            for number, group in groups.items():
+                if sum(paths.value(row, p.TOTAL) for row in group) >= self._least_ns * factor:
+                    if wanted(paths.frames[number]):
+                        return group
+                    pending.append(group)
+        return []
 
     def _entry(self, frame: Frame, rows: list[int]) -> Entry:
         values = self._paths.values(rows[0])
@@ -105,11 +149,11 @@ class Outline:
             total = section.values[p.TOTAL]
             large = total * 100 >= longest and self._top_down and not self._unfold
             imports = self._import_time(section.rows, total // 1000) if large else 0
-            measured.append((total - imports, imports))
+            measured.append(((total - imports) // len(section.rows), imports))
         rest, imports = max(measured)
         if self._tree.ranks:  # the threads of each rank are added up
             rest = min(rest, self._tree.run_ns - imports)
-        return imports, max(rest, longest / 200)
+        return imports, max(rest, min(longest, self._tree.run_ns) / 200)
 
     def _import_time(self, rows: Iterable[int], least: int) -> int:
         paths, time = self._paths, 0
@@ -147,12 +191,16 @@ class Outline:
                 times, gpu = (values[p.TOTAL], 0, 0), values[p.GPU]
         if max(times) >= self._least_ns or gpu >= self._least_gpu_ns > 0:
             return True
-        # What is large in one rank of many is just what the reader looks for.
         ranks = self._tree.ranks
-        if ranks and rows and max(times) * len(ranks.names) >= self._least_ns:
-            most = ranks.spread(rows, p.TOTAL if self._top_down else p.SELF).max
-            return most * len(ranks.names) >= self._least_ns
-        return False
+        possible = ranks and rows and max(times) * len(ranks.names) >= self._least_ns
+        return bool(possible) and self._matters_to_one_rank(rows, 1)
+
+    def _matters_to_one_rank(self, rows: Sequence[int], factor: int) -> bool:
+        """What is large in one rank of many is just what the reader looks for."""
+        ranks = self._tree.ranks
+        assert ranks
+        most = ranks.spread(rows, p.TOTAL if self._top_down else p.SELF).max
+        return most * len(ranks.names) >= self._least_ns * factor
 
     def _grow(self, section: Entry) -> None:
         pending = [(section, 0)]
@@ -164,7 +212,9 @@ class Outline:
                 self.folded.update(["depth"] if entry.hidden else [])
                 continue
             if not self._unfold:
-                shown = self._skip_plumbing(entry, shown, small)
+                shown = self._skip_plumbing(entry, depth, shown, small)
+            if len(small) == 1 and self._matters(small[0].values, small[0].rows) and shown:
+                shown.append(small.pop())  # it takes no more room than a line that hides it
             shown.sort(key=lambda e: self._tree.sort_key(e.frame, e.values, min(e.rows)))
             entry.children = shown + self._fold_small(entry, shown, small)
             pending += [(child, depth + 1) for child in shown]
@@ -175,8 +225,26 @@ class Outline:
         small: list[Entry] = []
         for child in self._children(entry):
             always = child.frame.kind == "unattributed" and child.values[p.GPU] > 0
-            (shown if always or self._matters(child.values, child.rows) else small).append(child)
+            matters = self._matters(child.values, child.rows) and not self._is_detail(entry, child)
+            (shown if always or matters else small).append(child)
         return shown, small
+
+    def _is_detail(self, caller: Entry, entry: Entry) -> bool:
+        """Whether this is a minor call within libraries, that leads to none of the user's code."""
+        if self._unfold or not self._top_down or not (caller.frame.library and entry.frame.library):
+            return False
+        if _is_wrapper(caller.frame) and entry.values[p.TOTAL] >= 0.8 * caller.values[p.TOTAL]:
+            return False  # it has the better name for the same time
+        stdlib = caller.frame.category == entry.frame.category == "stdlib"
+        factor = STDLIB_FACTOR if stdlib else LIBRARY_FACTOR
+        if self._matters([value // factor for value in entry.values], []):
+            return False
+        if self._tree.ranks and self._matters_to_one_rank(entry.rows, factor):
+            return False
+        if self._leads_to_own_code(entry.rows):
+            return False
+        self.folded.add("detail")
+        return True
 
     def _children(self, entry: Entry) -> list[Entry]:
         paths = self._paths
@@ -197,10 +265,13 @@ class Outline:
     def _rows_below(self, entry: Entry) -> list[int]:
         paths = self._paths
         if entry.frame is _IMPORT and self._top_down:
+            entry.values[: p.TOTAL] = [0] * p.TOTAL  # these are the machinery's
             bodies = self._module_bodies(entry.rows)
             bodies.sort(key=lambda row: -paths.value(row, p.TOTAL))
-            names = (paths.frame(row).module.partition(".")[0] for row in bodies)
-            entry.modules = list(dict.fromkeys(filter(None, names)))
+            by_package: dict[str, str] = {}
+            for name in filter(None, (paths.frame(row).module for row in bodies)):
+                by_package.setdefault(name.partition(".")[0], name)
+            entry.modules = list(by_package.values())
             return [row for row in bodies if paths.frame(row).own]
         rows = [child for row in entry.rows for child in paths.children(row)]
         if self._unfold or not self._top_down or not entry.frame.automatic:
@@ -216,14 +287,30 @@ class Outline:
             rows = [child for row in inner for child in paths.children(row)]
         return below + rows
 
-    def _skip_plumbing(self, parent: Entry, shown: list[Entry], small: list[Entry]) -> list[Entry]:
+    def _skip_plumbing(
+        self, parent: Entry, depth: int, shown: list[Entry], small: list[Entry]
+    ) -> list[Entry]:
         """Put the children of library frames that only pass calls on in the place of those."""
+        if (
+            depth == 0
+            and parent.frame.kind in HEADINGS
+            and (self._tree.shape.focus or not self._top_down)
+        ):
+            return shown
         kept: dict[Frame, Entry] = {}
         pending = [(entry, parent.frame) for entry in shown]
         while pending:
             entry, caller = pending.pop()
             inner, inner_small = self._split(entry) if entry.frame.library else ([], [])
-            if inner and self._is_plumbing(entry, caller, inner):
+            if self._top_down:
+                skip = bool(inner) and self._passes_calls_on(entry, caller, inner)
+            else:
+                # Of a chain of callers, keep the nearest and the one that the user's code called.
+                skip = len(inner) == 1 and (
+                    _is_wrapper(entry.frame)
+                    or (inner[0].frame.library and (depth > 1 or bool(entry.via)))
+                )
+            if skip:
                 small += inner_small
                 entry.via.append(entry.frame)
                 for child in inner:
@@ -236,16 +323,12 @@ class Outline:
                 kept[entry.frame] = entry
         return list(kept.values())
 
-    def _is_plumbing(self, entry: Entry, caller: Frame, inner: Sequence[Entry]) -> bool:
-        if caller.kind in HEADINGS and (self._tree.shape.focus or not self._top_down):
-            return False
-        if not self._top_down:
-            return len(inner) == 1 and (caller.library or _is_wrapper(entry.frame))
+    def _passes_calls_on(self, entry: Entry, caller: Frame, inner: Sequence[Entry]) -> bool:
         for value, least in ((p.TOTAL, self._least_ns), (p.GPU, self._least_gpu_ns)):
             rest = entry.values[value] - sum(child.values[value] for child in inner)
             if rest > max(least, entry.values[value] / 10):
                 return False
-        if _is_wrapper(entry.frame):
+        if _is_wrapper(entry.frame) or (entry.frame.qualname.endswith(".run") and not caller.own):
             calls = sum(child.values[p.CALLS] for child in inner)
             return len(inner) == 1 or calls <= entry.values[p.CALLS]
         # The middle of a chain: its way in and its end say enough.
@@ -257,14 +340,27 @@ class Outline:
         self.folded.add("small")
         values = [sum(column) for column in zip(*(entry.values for entry in small), strict=True)]
         rows = [row for entry in small for row in entry.rows]
-        if not self._top_down:
+        if self._top_down:
+            values[: p.TOTAL] = [0] * p.TOTAL
+        elif parent.frame.kind in HEADINGS:
             values[p.TOTAL :] = [0] * (p.VALUES - p.TOTAL)  # these overlap
-        if shown and self._matters(values, rows):
+        factor = LIBRARY_FACTOR if parent.frame.library and not self._unfold else 1
+        if shown and self._matters(
+            [value // factor for value in values], rows if factor == 1 else []
+        ):
             rest = Entry(_SMALL, rows, values)
             rest.hidden = len(small)
             return [rest]
-        parent.hidden = len(small)
+        # The legend speaks for what is small even beside its caller.
+        if not self._top_down or any(
+            values[value] * 10 > parent.values[value] for value in (p.TOTAL, p.GPU)
+        ):
+            parent.hidden = len(small)
         return []
+
+
+def _threads(sections: Iterable[Entry]) -> int:
+    return sum(len(section.rows) for section in sections)
 
 
 def without_numbers(name: str) -> str:
@@ -276,9 +372,6 @@ def _is_wrapper(frame: Frame) -> bool:
     name = frame.qualname.rpartition(".")[2]
     private = name.startswith("_") and not name.endswith("__")
     return private or "<locals>" in frame.qualname or name in _WRAPPER_NAMES
-
-
-_WRAPPER_NAMES = ("__call__", "wrapper", "wrapped", "inner", "decorate_context", "exec", "run")
 
 
 def _is_link(frame: Frame, callee: Frame) -> bool:

@@ -108,17 +108,22 @@ def _table(
     grid += [[column.cell(entry) for column in columns] for entry, _ in rows]
     cells = styled.align(grid)
     kept = [i for i in range(len(columns)) if i == 0 or any(row[i][0] for row in grid[1:])]
+    widths = [(len(guides), styled.width_of(_label(tree, entry, width))) for entry, guides in rows]
+    wanted = min(_ROOM_FOR_NAMES, max((2 * level + size for level, size in widths), default=0))
     left_out = []
-    while (room := width - styled.width_of(cells[0][i] for i in kept)) < _ROOM_FOR_NAMES:
+    while (room := width - styled.width_of(cells[0][i] for i in kept)) < wanted:
         least = min(kept, key=lambda i: columns[i].need)
         if columns[least].need == 9 or (room >= _ROOM_FOR_A_NAME and columns[least].need > 5):
             break
         kept.remove(least)
         left_out.append(columns[least].title)
 
-    deepest = max(len(guides) for _, guides in rows) if rows else 0
-    step = next((step for step in (3, 2) if deepest * step + _ROOM_FOR_NAMES <= room), 2)
-    levels = max((room - _ROOM_FOR_A_NAME) // step, 4)
+    step = (
+        3
+        if all(3 * level + min(size, _ROOM_FOR_A_NAME + 10) <= room for level, size in widths)
+        else 2
+    )
+    levels = room if step == 3 else max((room - _ROOM_FOR_A_NAME) // step, 4)
     title = "Function, then its callers" if tree.shape.bottom_up else "Call path"
     lines = [[*(cells[0][i] for i in kept), (title, "bold")]]
     for (entry, guides), row in zip(rows, cells[1:], strict=True):
@@ -192,7 +197,7 @@ def _columns(tree: Tree) -> list[_Column]:
             stands_out = found.max - found.median > max(found.median / 10, whole / per_rank / 100)
             if field == "slowest":
                 name = styled.shorten(printable(found.slowest), 20, keep_end=True)
-                return name, "yellow" if stands_out else "dim"
+                return name if found.max > found.min else "", "yellow" if stands_out else "dim"
             loud = field == "max" and stands_out
             return duration(getattr(found, field)), "yellow" if loud else ""
 

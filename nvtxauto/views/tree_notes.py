@@ -10,7 +10,7 @@ from nvtxauto._analysis.causes import Cause
 from nvtxauto._analysis.frames import Frame, split_name
 from nvtxauto._analysis.tree import Tree
 from nvtxauto.views import styled
-from nvtxauto.views.outline import Entry, Outline
+from nvtxauto.views.outline import LIBRARY_FACTOR, STDLIB_FACTOR, Entry, Outline, without_numbers
 from nvtxauto.views.styled import Line
 from nvtxauto.views.text import duration, printable
 
@@ -62,19 +62,25 @@ def notes(
     width: int,
 ) -> list[Line]:
     """Return blocks of lines, each after an empty one."""
-    blocks = []
-    if outline.small_threads:
-        threads = (
-            "1 more thread"
-            if outline.small_threads == 1
-            else f"{outline.small_threads:,} more threads, each"
-        )
-        blocks.append([[(f"… {threads} under {outline.min_percent:g}%", "dim")]])
+    blocks = [[line for text in _threads(outline) for line in styled.wrap(text, width, "dim")]]
     if row == 0:
         blocks += [_start_end(tree, outline, width), _gpu(tree, width), _ranks(tree, width)]
-    legend = " ".join(_legend(tree, outline, shown, left_out))
-    blocks.append(styled.wrap(legend, min(width, 100), "dim") if legend else [])
+    legend = _legend(tree, outline, shown, left_out)
+    blocks.append([line for text in legend for line in styled.wrap(text, width, "dim")])
     return [line for block in blocks if block for line in ([], *block)]
+
+
+def _threads(outline: Outline) -> Iterator[str]:
+    def more(number: int) -> str:
+        return f"… {number:,} more thread{'s' * (number > 1)}"
+
+    if sections := outline.background:
+        names = dict.fromkeys(without_numbers(printable(s.frame.name[:40])) for s in sections)
+        listed = ", ".join(list(filter(None, names))[:4])
+        number = sum(len(section.rows) for section in sections)
+        yield f"{more(number)} in the standard library only (--unfold): {listed}".rstrip(": ")
+    if outline.small_threads:
+        yield f"{more(outline.small_threads)} under {outline.min_percent:g}%"
 
 
 def _per_rank(tree: Tree) -> int:
@@ -146,7 +152,7 @@ def _ranks(tree: Tree, width: int) -> list[Line]:
         where = " > ".join(split_name(name)[2][:80] for name in straggler.path[-3:])
         lines += styled.wrap(f"Straggler: {printable(straggler.rank)}", width, "yellow")
         lines += styled.wrap(
-            f"Waits aside, it works {duration(straggler.excess_ns)} longer than a typical rank, "
+            f"Waits aside, it takes {duration(straggler.excess_ns)} more than a typical rank, "
             f"{duration(straggler.path_excess_ns)} of that in {printable(where)}.",
             width,
         )
@@ -166,10 +172,14 @@ def _legend(
         time = "self" if tree.shape.bottom_up and tree.shape.sort == "self" else "total"
         yield f"Min, Median and Max compare the ranks' {time} times; other columns are means."
     if "small" in outline.folded:
-        whole = " of the time outside imports" if outline.import_ns else ""
-        yield f"+N: {noun} under {outline.min_percent:g}%{whole} (--min-percent)."
+        least = outline.min_percent
+        limits = f"{least:g}%" + (" of the time outside imports" if outline.import_ns else "")
+        if "detail" in outline.folded:
+            limits += f", {least * LIBRARY_FACTOR:g}% within libraries"
+            limits += f" or {least * STDLIB_FACTOR:g}% within the standard library"
+        yield f"Not shown (+N): {noun} under {limits} (--min-percent)."
     if "depth" in outline.folded:
-        yield f"+N: {noun} deeper than {outline.depth} (--depth)."
+        yield f"Not shown (+N): {noun} deeper than {outline.depth} (--depth)."
     kinds = {entry.frame.kind for entry in shown}
     folded = [
         text
@@ -182,7 +192,7 @@ def _legend(
         if used
     ]
     if folded:
-        yield f"Folded: {', '.join(folded)}; --unfold shows them."
+        yield f"Folded (--unfold): {', '.join(folded)}."
     if any(entry.values[p.CUT] for entry in shown):
         yield "[cut]: still running when recording ended."
     if any(frame.muted for frame in tree.paths.frames):

@@ -69,6 +69,7 @@ class Sketch:
             line, _, qualname = rest[:-1].partition("(")
             own = path.startswith(("app", "mine"))
             module = "__main__" if path.startswith("app") else path[:-3].replace("/", ".")
+            module = module.removesuffix(".__init__")
             flags = ",".join(filter(None, ["own" * own, flags]))
             self.fact(
                 "function",

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from support import cli
 
 import nvtxauto
+from support import cli
 
 MS = 1_000_000
 BEFORE = """

@@ -108,14 +108,16 @@ def prepare(path):
         "MEMCPY": "0, bytes, copyKind = 2",
         "MEMSET": "0, 0, 0",
     }
-    database.execute("CREATE TABLE ops (start, end, process, id, launches, bytes, to_host)")
+    database.execute(
+        "CREATE TABLE ops (start INT, end INT, process INT, id INT, launches, bytes, to_host)"
+    )
     for kind, columns in kinds.items():
         if f"CUPTI_ACTIVITY_KIND_{kind}" in tables:
             database.execute(
                 f"INSERT INTO ops SELECT start, end, globalPid >> 24, correlationId, {columns}"
                 f" FROM CUPTI_ACTIVITY_KIND_{kind}"
             )
-    database.execute("CREATE TABLE ranges (start, end, thread, name)")
+    database.execute("CREATE TABLE ranges (start INT, end INT, thread INT, name)")
     if "NVTX_EVENTS" in tables:
         database.execute("""
             INSERT INTO ranges SELECT start, end, globalTid, coalesce(value, text, '')
@@ -127,7 +129,8 @@ def prepare(path):
                 correlationId AS id, min(value) AS name
             FROM CUPTI_ACTIVITY_KIND_RUNTIME JOIN StringIds ON StringIds.id = nameId
             GROUP BY globalTid, correlationId;
-        CREATE TABLE calls AS
+        CREATE TABLE calls (start INT, end INT, thread INT, gpu, launches, bytes, wait);
+        INSERT INTO calls
             SELECT l.start, l.end, thread, total(o.end - o.start) AS gpu,
                 total(launches) AS launches, total(bytes) AS bytes,
                 CASE WHEN name LIKE '%Synchronize%'
@@ -137,7 +140,8 @@ def prepare(path):
             FROM launches l LEFT JOIN ops o ON process = thread >> 24 AND o.id = l.id
             GROUP BY thread, l.id;
         CREATE INDEX by_start ON calls (thread, start);
-        CREATE TABLE gaps AS
+        CREATE TABLE gaps (process INT, end INT, start INT);
+        INSERT INTO gaps
             SELECT * FROM (
                 SELECT process, start AS end, coalesce(max(end) OVER (
                     PARTITION BY process ORDER BY start
@@ -178,7 +182,7 @@ def test_real_traces_equal_plain_sql(shared_trace, name):
     idle = database.execute("""
         SELECT name, sum(max(0, min(r.end, g.end) - max(r.start, g.start)))
         FROM ranges r CROSS JOIN gaps g ON process = thread >> 24 AND g.end BETWEEN r.start AND (
-            SELECT min(end) FROM gaps WHERE process = thread >> 24 AND end >= r.end)
+            SELECT end FROM gaps WHERE process = thread >> 24 AND end >= r.end ORDER BY end LIMIT 1)
         GROUP BY name""")
     assert by_name(root, "idle_ns") == {name: ns for name, ns in idle if ns}
 

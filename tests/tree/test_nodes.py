@@ -114,7 +114,15 @@ def test_bottom_up_counts_a_recursion_once(sketch):
 
 
 def test_merge_names(sketch):
-    names = ["mm, op_id = 7", "mm, seq = 1, op_id = 8", "step 1", "step#20", "step[3]", "conv2", "7"]
+    names = [
+        "mm, op_id = 7",
+        "mm, seq = 1, op_id = 8",
+        "step 1",
+        "step#20",
+        "step[3]",
+        "conv2",
+        "7",
+    ]
     trace = sketch().draw("\n".join(f"2 {name}\n  1 app.py:1(f_1)" for name in names)).load()
     found = table(trace.tree(merge_names=True), "calls")
     assert found == {
@@ -132,7 +140,11 @@ def test_fold_imports_makes_them_leaves(sketch):
 
 def test_resumptions_and_tasks(sketch):
     trace = sketch().function("loop.py:1(run)", 0, 100)
-    for start, task, resumed in [(10, "Task-1", False), (30, "Task-2", False), (50, "Task-1", True)]:
+    for start, task, resumed in [
+        (10, "Task-1", False),
+        (30, "Task-2", False),
+        (50, "Task-1", True),
+    ]:
         trace.fact("task", at=start - 1, name=task)
         trace.function("app.py:1(serve)", start, start + 10, resumed, "coroutine")
         trace.function("app.py:9(reply)", start + 1, start + 5, resumed, "coroutine")

@@ -6,11 +6,11 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import cli
 
 import nvtxauto
 from nvtxauto._analysis import ranks
 from nvtxauto._analysis.tree import Shape
+from support import cli
 
 MS = 1_000_000
 
@@ -53,6 +53,16 @@ def test_the_straggler_is_not_the_rank_that_waits(sketch, loads, straggler, bott
     assert root.total_ns == len(loads) * 100 * MS
 
 
+def test_a_slow_gpu_makes_a_straggler_and_waiting_for_it_does_not(sketch):
+    def rank(name, kernel_ms, wait_ms):
+        trace = sketch(name).draw(f"10 forward\n{wait_ms} log")
+        trace.call("cudaLaunchKernel", 1, 2).kernel("gemm", 5, 5 + kernel_ms * MS)
+        return trace.call("cudaDeviceSynchronize", 10 * MS + 1, (10 + wait_ms) * MS).save()
+
+    straggler = nvtxauto.merge([rank("a", 20, 90), rank("b", 30, 70)]).straggler
+    assert straggler == ("b", 10 * MS, ("forward",), 10 * MS)
+
+
 def test_a_path_of_one_rank_counts_as_zero_in_the_others(sketch):
     traces = job(sketch, 10, 10)
     traces.insert(1, sketch("odd.sqlite").draw("100 app.py:1(train)\n  2 save").save())
@@ -73,7 +83,18 @@ def test_the_ranks_within_one_trace(sketch, tmp_path):
 
 def test_text_and_csv(sketch, tmp_path):
     traces = job(sketch, 10, 50, 12)
-    assert cli("tree", *traces, cwd=tmp_path).stdout.splitlines()[:10] == []
+    assert cli("tree", *traces, cwd=tmp_path).stdout.splitlines()[:9] == [
+        "    Min   Median      Max       Slowest      %     Self  Calls  Call path",
+        " 100 ms   100 ms   100 ms                100.0                  3 ranks",
+        " 100 ms   100 ms   100 ms                100.0  5.00 ms      1  └─ train  app.py:1",
+        "15.0 ms  53.0 ms  55.0 ms  rank0.sqlite   41.0  41.0 ms      1     ├─ all_reduce  "
+        "torch/distributed.py:1",
+        "30.0 ms  30.0 ms  30.0 ms                 30.0  30.0 ms      1     ├─ forward  app.py:8",
+        "10.0 ms  12.0 ms  50.0 ms  rank1.sqlite   24.0  24.0 ms      1     └─ load  app.py:5",
+        "",
+        "Straggler: rank1.sqlite",
+        "Waits aside, it takes 38.0 ms more than a typical rank, 38.0 ms of that in train > load.",
+    ]
     rows = csv.DictReader(io.StringIO(cli("tree", *traces, "-f", "csv", cwd=tmp_path).stdout))
     (load,) = (row for row in rows if row["NameTree"] == "--app.py:5(load)")
     cells = [load[title] for title in ("Ranks", "Min (ns)", "Med (ns)", "Max (ns)", "Slowest")]

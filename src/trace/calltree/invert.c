@@ -47,6 +47,8 @@ static void number_subtrees(inversion *v)
 static int find_climbers(inversion *v)
 {
     const na_source *source = v->source;
+    if (!na_vector_grow(&v->counted_until, &v->counted_capacity, 1, sizeof(uint32_t)))
+        return ENOMEM;
     na_path_add(&v->result->rows[0], &source->rows[0], 0, NA_PATH_VALUES);
     for (uint32_t i = 1; i < source->count; i++) {
         const na_path *row = &source->rows[i];
