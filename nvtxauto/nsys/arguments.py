@@ -79,11 +79,10 @@ def _check_values(nsys: str, words: list[str]) -> None:
 
     nsys checks its options before it looks for the program, so one that is absent is a dry run.
     """
-    absent = "/nvtxauto/no-such-program"
     try:
-        command.call(nsys, "profile", *words, absent)
+        command.call(nsys, "profile", *words, "/nvtxauto/no-such-program")
     except Error as error:
-        if absent not in str(error):
+        if not re.search("Executable .*not found", str(error)):
             raise OptionError(f"--nsys-arg cannot be used: {error}") from None
 
 

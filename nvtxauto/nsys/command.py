@@ -11,7 +11,8 @@ from nvtxauto._fresh import unprofiled_environment
 
 _ROUTINE = re.compile(
     r"\[|Collecting data|Generat(ing|ed)|Processing |Capture range |Press Ctrl|Waiting for term"
-    r"|usage: |Try 'nsys |The target application terminated|No reports were|\S.*\.(nsys-rep|sqlite)$"
+    r"|usage: |Try 'nsys |The target application terminated|No reports were"
+    r"|\S.*\.(nsys-rep|sqlite)$"
 )
 
 

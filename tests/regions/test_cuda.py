@@ -1,4 +1,4 @@
-"""--cuda-profiler and --cuda-sync, against a stand-in and the Toolkit's stub. No GPU is involved."""
+"""--cuda-profiler and --cuda-sync, against a stand-in and the Toolkit's stub. No GPU is used."""
 
 import ctypes
 import ctypes.util
