@@ -52,5 +52,6 @@ async def fit(steps: int) -> float:
 
 if __name__ == "__main__":
     flyte.init()
-    run = flyte.with_runcontext(mode="local", run_base_dir="flyte-runs").run(fit, steps=20)
-    print(f"loss {run.outputs()[0]:.2f}; the task's report is under flyte-runs/")
+    run = flyte.with_runcontext(mode="local").run(fit, steps=20)
+    print(f"loss: {run.outputs()[0]:.2f}")
+    print(f"task report: {run.url}/a0/report.html")

@@ -18,10 +18,12 @@ from nvtxauto._regions.collectors import Collector
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from nvtxauto._regions.cuda import Driver
+    from nvtxauto._regions.request import Request
     from nvtxauto._regions.result import RegionResult
-    from nvtxauto._regions.run import Request, Run
+    from nvtxauto._regions.run import Run
 
 _NOBODY = -1
+_MOST_NAMED = 20
 
 
 class _State:
@@ -49,6 +51,7 @@ class Capture:
         self._pid = os.getpid()
         self._members = 1
         self._began = False
+        self._opener: object = None
         self._others: set[str] = set()
         self._collector = Collector()
         self._tracer: _tracer.Tracer | None = None
@@ -64,9 +67,9 @@ class Capture:
             self._profiling = self._cuda("profiler", lambda cuda: cuda.start_profiler(context))
 
     @property
-    def records(self) -> bool:
-        """Whether the ranges go to the recorder, which takes none before `begin`."""
-        return self._collector.spool is not None
+    def is_ours(self) -> bool:
+        """Whether we started the collection, and not the user."""
+        return self._collector.entry is not None
 
     def begin(self) -> None:
         """Switch automatic annotation on. Quick, and best done on the region's own thread."""
@@ -76,6 +79,13 @@ class Capture:
                 with self.run.noting(f"region {self.request.name!r} has no automatic ranges"):
                     self._tracer = _tracer.Tracer(self.run.options, self._collector.spool)
                     self._tracer.start()
+
+    def meet(self, request: Request, caller: object) -> None:
+        """Remember the regions that overlap from other threads and tasks, for a note."""
+        if request is self.request and self._opener is None:
+            self._opener = caller
+        elif caller != self._opener and len(self._others) < _MOST_NAMED:
+            self._others.add(request.name)
 
     def synchronize(self, context: int | None) -> None:
         if self.run.options.cuda_sync and self._pid == os.getpid():
@@ -101,8 +111,8 @@ class Capture:
         try:
             notes = list(remarks)
             failure = f"region {self.request.name!r} has no whole trace"
-            if self._others:
-                notes.append(f"also holds the regions {', '.join(map(repr, sorted(self._others)))}")
+            if names := ", ".join(map(repr, sorted(self._others))):
+                notes.append(f"it also holds regions of other threads or tasks: {names}")
             if self._tracer is not None:
                 with self.run.noting(failure):
                     notes += self._tracer.notes()
@@ -124,15 +134,13 @@ class Capture:
         return True
 
 
-def join(request: Request) -> Capture | None:
+def join() -> Capture | None:
     """Enter the open capture if that needs no waiting."""
     with _state.changed:
         capture = _state.capture
         if capture is None or _state.changer is not None:
             return None
         capture._members += 1
-        if request.name != capture.request.name and len(capture._others) < 20:
-            capture._others.add(request.name)
         return capture
 
 
@@ -142,7 +150,7 @@ def enter(run: Run, request: Request, context: int | None) -> Capture | None:
         if _state.changer == threading.get_ident():
             return None
         _state.changed.wait_for(lambda: _state.changer is None)
-        if (capture := join(request)) is not None or run.finished:
+        if (capture := join()) is not None or run.finished:
             return capture
         _state.changer = threading.get_ident()
     capture = Capture(run, request)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+import re
 from pathlib import Path
 
 from nvtxauto._analysis import reports
@@ -27,6 +28,7 @@ _DEFAULT_REPORTS = (
 )
 _TREE_LINES = 25
 _TABLE_ROWS = 10
+_LEAST_NEEDED = ("StdDev", "Min", "Max", "Med")
 _FRAME = '<iframe title="{}" style="width:100%;height:85vh;border:0" srcdoc="{}"></iframe>'
 
 
@@ -57,7 +59,8 @@ class Section:
             render_tree(tree, width=screen.width, color=screen.color, max_lines=_TREE_LINES),
         ]
         for table in self.tables().values():
-            parts.append("\n" + render(table, limit=_TABLE_ROWS).strip("\n"))
+            caption = [(f"{table.title} ({table.name})", "bold")]
+            parts.append(styled.to_text([[], caption, *_fitted(table, screen.width)], screen.color))
         if self.notes:
             parts.append("\n" + "\n".join(f"Note: {printable(note)}" for note in self.notes))
         return "\n".join(parts)
@@ -97,6 +100,20 @@ class Section:
         if self._entry.reports is not None:
             self._notes.append(f"{name} is left out: the trace has no data for it")
         return False
+
+
+def _fitted(table: Table, width: int) -> list[styled.Line]:
+    """The top rows. On a narrow screen, columns of statistics give way to the names."""
+    lines = [line.rstrip() for line in render(table, limit=_TABLE_ROWS).splitlines()]
+    size = 2 + min(len(table), _TABLE_ROWS)
+    grid = lines[:size]
+    for word in _LEAST_NEEDED:
+        # The dashes under a header mark its column, unless wide characters have shifted a row.
+        if max(map(len, grid)) > width and all(styled.cells(line) == len(line) for line in grid):
+            spans = (dashes.span() for dashes in re.finditer("-+ *", grid[1]))
+            start, end = next(((a, b) for a, b in spans if word in grid[0][a:b]), (0, 0))
+            grid = [line[:start] + line[end:] for line in grid]
+    return [styled.clip([(line, "")], width) for line in grid + lines[size:]]
 
 
 def title_of(entry: Entry, directory: str) -> str:

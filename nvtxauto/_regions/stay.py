@@ -42,7 +42,7 @@ class Stay:
         run, request = self._run, self._request
         if run:
             context = run.cuda_context()
-            self._capture = capture.join(request) or await off_loop(
+            self._capture = capture.join() or await off_loop(
                 lambda: capture.enter(run, request, context),
                 if_cancelled=lambda entered: entered and entered.leave() and entered.close(context),
             )
@@ -74,19 +74,21 @@ class Stay:
                 run.deliver(await off_loop(lambda: joined.close(context), run.deliver))
                 await run.await_callbacks()
 
-    # The recorder takes the region's range only while annotation is on. For nsys the range may
-    # be the trigger of the user's capture, which must then enclose all the rest.
+    # The region's range times the block alone. But in the user's capture it may be the trigger,
+    # and must then enclose the start and end of annotation, with their facts and last batches.
 
     def _begin(self) -> None:
         joined = self._capture
-        if joined and joined.records:
-            joined.begin()
+        if joined:
+            joined.meet(self._request, self._caller)
+            if joined.is_ours:
+                joined.begin()
         self._range.__enter__()
         if joined:
             joined.begin()
 
     def _end(self, joined: capture.Capture) -> bool:
-        if joined.records:
+        if joined.is_ours:
             self._close_range()
             return joined.leave()
         last = joined.leave()

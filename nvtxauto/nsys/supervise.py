@@ -16,8 +16,10 @@ from typing import NamedTuple
 from nvtxauto._errors import Error
 from nvtxauto.nsys import command
 
-_FATAL = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_RELAYED = (*_FATAL, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGTSTP)
+# A traced program flushes its ranges on SIGINT and SIGTERM, but not on these.
+_ABRUPT = (signal.SIGHUP, signal.SIGQUIT)
+_FATAL = (*_ABRUPT, signal.SIGINT, signal.SIGTERM)
+_RELAYED = (*_FATAL, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGTSTP)
 # nsys collects the program's buffered events as soon as it is told to stop. Writing the report
 # can take much longer, and need not keep the signal waiting.
 _FLUSH_SECONDS = 2
@@ -113,7 +115,7 @@ class _Relay:
 
     def pass_on(self, number: int, _frame: FrameType | None) -> None:
         if self.program() is None:
-            if number in (*_FATAL, signal.SIGINT):
+            if number in _FATAL:
                 self.cancelled_by = number
                 self._nsys.send_signal(number)
         elif number == signal.SIGTSTP:
@@ -121,14 +123,14 @@ class _Relay:
             os.kill(os.getpid(), signal.SIGSTOP)
             self._send(signal.SIGCONT)
         else:
-            if number in _FATAL and self._stopping is None:
+            if number in _ABRUPT and self._stopping is None:
                 self._save_capture()
             if number != signal.SIGWINCH:
                 self._relayed.add(number)
             self._send(number)
 
     def _save_capture(self) -> None:
-        """End the capture while the program lives: one that a signal kills flushes nothing."""
+        """End the capture while the program still lives."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             self._stopping = subprocess.Popen(
                 self._stop, stdout=self._log, stderr=subprocess.DEVNULL, start_new_session=True

@@ -51,7 +51,7 @@ def test_the_program_has_its_own_arguments_and_streams(whole):
     seen = json.loads(whole[1].stdout)
     assert not seen.pop("libraries").startswith(":")
     assert seen == {"argv": ARGUMENTS, "stdin": "in", "given": "yes"}
-    assert whole[1].stderr.startswith("to stderr\n")
+    assert "to stderr" in whole[1].stderr.splitlines()
 
 
 def test_it_leaves_the_report_and_its_export_and_prints_the_tree(whole):
@@ -125,7 +125,10 @@ def test_ctrl_c_on_a_terminal_reaches_the_program_and_keeps_the_trace(tmp_path, 
     command = [sys.executable, "-m", "nvtxauto", "--nsys", "-q", "-o", "t.sqlite", "-c", WAITS]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
     with subprocess.Popen(
-        ["setsid", "--ctty", *command], cwd=tmp_path, env=os.environ | with_nsys, **streams
+        ["setsid", "--ctty", "env", "--default-signal", *command],
+        cwd=tmp_path,
+        env=os.environ | with_nsys,
+        **streams,
     ) as process:
         os.close(terminal)
         with open(keyboard, "r+b", buffering=0) as screen:
@@ -136,14 +139,16 @@ def test_ctrl_c_on_a_terminal_reaches_the_program_and_keeps_the_trace(tmp_path, 
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 300}
 
 
-def test_sigterm_reaches_the_program_and_keeps_the_trace(tmp_path, with_nsys):
-    command = [sys.executable, "-m", "nvtxauto", "--nsys", "-q", "-o", "t.sqlite", "-c", WAITS]
+@pytest.mark.parametrize("number, delivery", [(signal.SIGTERM, "auto"), (signal.SIGHUP, "live")])
+def test_a_signal_reaches_the_program_and_keeps_the_trace(tmp_path, with_nsys, number, delivery):
+    flags = ["--nsys", "--delivery", delivery, "-q", "-o", "t.sqlite"]
+    command = ["env", "--default-signal", sys.executable, "-m", "nvtxauto", *flags, "-c", WAITS]
     with subprocess.Popen(
         command, cwd=tmp_path, env=os.environ | with_nsys, stdout=subprocess.PIPE
     ) as process:
         assert process.stdout.readline() == b"pipe\n"
-        process.terminate()
-        assert process.wait(60) == -signal.SIGTERM
+        process.send_signal(number)
+        assert process.wait(60) == -number
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 300}
 
 

@@ -99,7 +99,7 @@ def test_overlapping_regions_share_the_first_ones_trace_until_the_last_ends(manu
     found = {each.name: each for each in ranges(manual[0] / "first.sqlite")}
     assert found["first"].end <= found["late"].start <= found["second"].end
     assert found["second"].tid == found["late"].tid != found["first"].tid
-    assert "also holds the regions 'second'" in manual[2]
+    assert manual[2].count("other threads or tasks") == manual[2].count("tasks: 'second'") == 1
 
 
 def test_other_threads_run_while_a_region_ends(manual):
@@ -112,7 +112,7 @@ def test_the_program_loads_no_report_code(manual):
 
 def test_the_terminal_has_a_section_for_each_region(manual):
     hot, again, detached, first = _sections(manual[2])
-    assert hot.startswith("hot ") and "nvtx_pushpop_sum" in hot and "3,001" in hot
+    assert hot.startswith("hot ") and "nvtx_pushpop_sum" in hot and " 3001 " in hot
     assert again.startswith("hot (#2) ") and "fail" in again
     assert first.startswith("first ")
     assert "cuda_" not in hot
@@ -180,6 +180,14 @@ def test_many_regions_and_force(tmp_path):
     for name in "r.sqlite", "r.2.sqlite":
         assert counts(tmp_path / "out" / name) == {"r": 1, "new": 1}
     assert not (tmp_path / "out/report.2.html").exists()
+
+
+def test_a_section_fits_a_narrow_terminal(tmp_path):
+    code = "import nvtxauto\ndef work(): pass\nwith nvtxauto.region('r'): work()"
+    result = cli("--capture", "manual", "-c", code, cwd=tmp_path, env={"COLUMNS": "80"})
+    assert max(map(len, result.stderr.splitlines())) <= 80
+    assert "Total Time" in result.stderr and "(work)" in result.stderr
+    assert "StdDev" not in result.stderr
 
 
 def test_a_run_without_regions_says_so(tmp_path):

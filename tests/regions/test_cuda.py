@@ -33,7 +33,16 @@ SIMPLE = "import nvtxauto\ndef f(): pass\nfor _ in 'ab':\n with nvtxauto.region(
 def stand_in(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("stand_in_driver.c")
-    run("cc", "-shared", "-fPIC", "-o", "libcuda.so.1", source, cwd=folder)
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        "-Wl,-soname,libcuda.so.1",
+        "-o",
+        "libcuda.so.1",
+        source,
+        cwd=folder,
+    )
     return {"LD_LIBRARY_PATH": str(folder)}
 
 
@@ -46,9 +55,11 @@ def stub():
 
 def test_regions_start_wait_for_every_gpu_in_use_and_stop(tmp_path, stand_in, backend):
     write(tmp_path / "main.py", PROGRAM)
-    flags = [*backend.flags, *FLAGS, "--capture", "manual", "--nsys-arg=--trace=nvtx"]
-    flags = flags if backend.flags else flags[:-1]
-    result = cli(*flags, "main.py", cwd=tmp_path, env=backend.env | stand_in)
+    # nsys itself needs more of a driver than the stand-in has, so only the program loads it.
+    load = f"import ctypes; ctypes.CDLL('{stand_in['LD_LIBRARY_PATH']}/libcuda.so.1'); import main"
+    flags = [*backend.flags, *FLAGS, "--capture", "manual"]
+    flags += ["--nsys-arg=--trace=nvtx"] if backend.flags else []
+    result = cli(*flags, "-c", load, cwd=tmp_path, env=backend.env)
     assert result.stdout.splitlines() == ["step", *CAPTURED, *CAPTURED, "leftovers 0"]
     assert counts(tmp_path / "out/async.sqlite", "step") == {"step": 1}
 

@@ -2,7 +2,9 @@
 
 import importlib.util
 import json
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from regions.reading import counts, listing, ranges
@@ -231,9 +233,9 @@ def test_the_flyte_example_puts_its_sections_into_the_task_report(tmp_path, back
     offline = {"DO_NOT_TRACK": "1", "HOME": str(tmp_path), "FLYTECTL_CONFIG": "", "UCTL_CONFIG": ""}
     example = ROOT / "examples/flyte_task.py"
     result = run(*backend.launcher, sys.executable, example, cwd=tmp_path, env=offline)
-    assert "loss " in result.stdout
-    (report,) = (tmp_path / "flyte-runs").rglob("report.html")
+    report = Path(re.search("task report: (.*)", result.stdout)[1])
     page = report.read_text()
+    report.unlink()  # Flyte keeps it in a folder of its own choice
     assert ">training</li>" in page and ">evaluation</li>" in page
     assert page.count("<iframe") == 2 and "fetch_batch" in page
     assert listing(tmp_path / "traces") == sorted([*backend.files("training"), "report.html"])
