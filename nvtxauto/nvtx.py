@@ -1,6 +1,5 @@
 """Manual annotations, with the interface of NVIDIA's `nvtx` package. They are written in C."""
 
-from nvtxauto import colors as _colors  # noqa: F401  (the C code needs it, even during shutdown)
 from nvtxauto._hook import (
     Domain,
     annotate,

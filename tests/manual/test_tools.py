@@ -5,9 +5,10 @@ import pytest
 from support import python, write
 
 
-def test_what_was_made_before_a_tool_comes_alive(trace):
+@pytest.mark.parametrize("outputs", [["trace.sqlite"], ["first.sqlite", "trace.sqlite"]])
+def test_what_was_made_before_a_tool_comes_alive(trace, outputs):
     program = """
-        import nvtxauto as nvtx
+        import sys, nvtxauto as nvtx
 
         @nvtx.annotate(domain="lib", category="io")
         def step():
@@ -24,7 +25,7 @@ def test_what_was_made_before_a_tool_comes_alive(trace):
             with shared:
                 yield
 
-        for output in "first.sqlite", "trace.sqlite":
+        for output in sys.argv[1:]:
             step()
             before = suspended()
             next(before)
@@ -38,7 +39,7 @@ def test_what_was_made_before_a_tool_comes_alive(trace):
                     nvtx.mark("inside")
             nvtx.pop_range()
     """
-    events = trace("self", program).manual()
+    events = trace("self", program, *outputs).manual()
     assert [event[:3] + event[4:5] for event in events] == [
         ("push", "lib", "step", "io"),
         ("mark", "lib", "early", "net"),
@@ -229,3 +230,54 @@ def test_messages_past_the_bound_are_still_recorded(trace):
     events = trace("recorder", MANY.replace("COUNT", "150_000"), flags=["--exclude", "*"])
     assert int(events.stdout) < 1000  # kB
     assert [event.message for event in events] == [f"request {n}" for n in range(150_000)]
+
+
+def test_no_call_leaks_an_object(trace):
+    program = """
+        import gc, sys, warnings
+        import nvtxauto as nvtx
+
+        warnings.simplefilter("ignore")
+        domain = nvtx.get_domain("lib")
+        shared = nvtx.annotate("shared")
+
+        def steps():
+            with shared:
+                yield
+
+        def work(number):
+            options = dict(color=[0, 0, 1], category=b"io", payload=[number])
+            with shared, shared, nvtx.annotate(b"bytes", domain=b"lib", **options) as entered:
+                entered.attributes.payload = number + 0.5
+                nvtx.annotate(*entered.init_args)(lambda: [*steps()])()
+            nvtx.mark(b"odd", color=object(), category=0.5, payload={})
+            nvtx.end_range(nvtx.start_range(b"span", **options))
+            attributes = domain.get_event_attributes(b"kept", **options)
+            domain.end_range(domain.start_range(attributes, message=b"new", **options))
+            nvtx.push_range(payload=2**80 + number)
+            nvtx.pop_range()
+
+        def blocks_after(rounds):
+            for number in range(rounds):
+                work(number)
+            gc.collect()
+            return sys.getallocatedblocks()
+
+        print(-blocks_after(2000) + blocks_after(2000))
+    """
+    assert int(trace("recorder", program, flags=["--exclude", "*"]).stdout) < 500
+
+
+def test_a_destructor_can_annotate_during_shutdown(tmp_path):
+    program = """
+        import os, nvtxauto as nvtx
+
+        class Late:
+            def __del__(self, annotate=nvtx.annotate, write=os.write):
+                with annotate("late", color="teal"):
+                    write(1, b"ran")
+
+        os.late = Late()
+    """
+    result = python(write(tmp_path / "late.py", program), cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("ran", "")

@@ -116,6 +116,10 @@ static PyObject *look_up_color(PyObject *color)
     if (number != NULL)
         return Py_NewRef(number);
     number = na_call_helper("nvtxauto.colors", "_find", &color, 1);
+    if (number == NULL && PyErr_ExceptionMatches(PyExc_Exception)) {
+        PyErr_Clear(); /* late in shutdown, when no module can be had */
+        return PyLong_FromLong(NA_DEFAULT_COLOR);
+    }
     if (number != NULL && is_name && PyDict_Size(known_colors) < MOST_COLORS &&
         PyDict_SetDefault(known_colors, color, number) == NULL)
         Py_CLEAR(number);

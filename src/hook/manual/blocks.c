@@ -91,33 +91,36 @@ static bool file_block(na_blocks *blocks, const na_block *block)
     return false;
 }
 
-static bool take_block_of(na_blocks *blocks, uintptr_t frame, na_block *out)
+static const na_block *block_of(const na_blocks *blocks, uintptr_t frame)
 {
-    na_block *found = na_map_pointer(na_map_remove(&blocks->others, frame));
-    if (found != NULL) {
-        *out = *found;
-        free(found);
-        if (out->outer != NULL) /* into the slot that was just freed */
-            na_map_put(&blocks->others, frame, (uintptr_t)out->outer);
-        return true;
-    }
-    if (blocks->first.domain == NULL || blocks->first.frame != frame)
-        return false;
-    *out = blocks->first;
-    blocks->first.domain = NULL;
-    return true;
+    const na_block *found = na_map_pointer(na_map_get(&blocks->others, frame));
+    if (found == NULL && blocks->first.domain != NULL && blocks->first.frame == frame)
+        return &blocks->first;
+    return found;
 }
 
 /* For __enter__ and __exit__ that were called by hand, from different frames. */
-static bool take_loose_block(na_blocks *blocks, na_block *out)
+static const na_block *loose_block(const na_blocks *blocks)
 {
     for (size_t i = 0; blocks->others.count != 0 && i < blocks->others.capacity; i++) {
         const na_block *block = na_map_pointer(blocks->others.slots[i].value);
         if (block != NULL && !block->is_statement)
-            return take_block_of(blocks, block->frame, out);
+            return block;
     }
-    return blocks->first.domain != NULL && !blocks->first.is_statement &&
-           take_block_of(blocks, blocks->first.frame, out);
+    return blocks->first.domain != NULL && !blocks->first.is_statement ? &blocks->first : NULL;
+}
+
+static na_block take_block(na_blocks *blocks, const na_block *block)
+{
+    na_block taken = *block;
+    if (block == &blocks->first) {
+        blocks->first.domain = NULL;
+    } else {
+        free(na_map_pointer(na_map_remove(&blocks->others, taken.frame)));
+        if (taken.outer != NULL) /* into the slot that was just freed */
+            na_map_put(&blocks->others, taken.frame, (uintptr_t)taken.outer);
+    }
+    return taken;
 }
 
 static void end_range(const na_block *block)
@@ -146,25 +149,35 @@ int na_blocks_enter(na_blocks *blocks, PyObject *owner, na_handle *domain, const
     return -1;
 }
 
+static bool can_suspend(PyFrameObject *frame)
+{
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    int flags = code->co_flags;
+    Py_DECREF(code);
+    return flags & NA_SUSPENDING_CODE;
+}
+
 void na_blocks_exit(na_blocks *blocks, PyObject *owner)
 {
     (void)owner;
-    na_block block;
-    bool is_found = false;
+    na_block block = {0};
+    /* A generator's block may be older than any tool. Its consumer's is not the one to end. */
+    bool left_generator = false;
     PyFrameObject *frame = current_frame();
-    for (int depth = 1; !is_found; depth++) {
+    for (int depth = 1;; depth++) {
         bool is_last = frame == NULL || depth == FRAMES_TO_EXIT;
         Py_BEGIN_CRITICAL_SECTION(owner);
-        is_found = is_last ? take_loose_block(blocks, &block)
-                           : take_block_of(blocks, (uintptr_t)frame, &block);
+        const na_block *found = is_last ? loose_block(blocks) : block_of(blocks, (uintptr_t)frame);
+        if (found != NULL && !(found->is_statement && left_generator))
+            block = take_block(blocks, found);
         Py_END_CRITICAL_SECTION();
-        if (is_last)
+        if (is_last || block.domain != NULL)
             break;
-        if (!is_found)
-            frame = step_to_caller(frame);
+        left_generator = left_generator || can_suspend(frame);
+        frame = step_to_caller(frame);
     }
     Py_XDECREF(frame);
-    if (is_found)
+    if (block.domain != NULL)
         end_range(&block);
 }
 

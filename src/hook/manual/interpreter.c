@@ -14,7 +14,7 @@ static void hide_from_profilers(PyThreadState *thread, int hidden)
 #endif
 }
 
-/* Importing is slow even for a module that is loaded, and impossible late in shutdown. */
+/* Importing is slow even for a module that is loaded. */
 static PyObject *find_module(const char *name)
 {
     PyObject *key = PyUnicode_FromString(name);

@@ -184,11 +184,11 @@ int na_send_push(na_handle *domain, const na_event *event)
     if (send_event(push.is_span ? SEND_START : SEND_PUSH, domain, event, &push.span) < 0)
         return -1;
     push_stack *stack = &thread_stack;
-    open_push *last = stack->depth ? &stack->pushes[stack->depth - 1] : NULL;
+    open_push *last = stack->pushes && stack->depth ? &stack->pushes[stack->depth - 1] : NULL;
     if (last && last->domain == domain && last->span.tool == push.span.tool && !last->is_span &&
         !push.is_span) {
         last->count++;
-    } else if (stack->depth < stack->capacity || grow_stack(stack)) {
+    } else if ((stack->pushes && stack->depth < stack->capacity) || grow_stack(stack)) {
         stack->pushes[stack->depth++] = push;
     } else {
         undo(&push);
