@@ -1,0 +1,148 @@
+"""Real PyTorch programs give the same results when traced, and every process is in the trace."""
+
+import functools
+import importlib.util
+import socket
+import sqlite3
+import sys
+import tempfile
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support import NSYS_NO_SAMPLING, cli, python
+
+if not importlib.util.find_spec("torch"):
+    pytest.skip("PyTorch is not installed", allow_module_level=True)
+
+PROGRAMS = Path(__file__).parent / "programs"
+TRACE = ["-o", "trace.sqlite"]
+EVENTS = """(
+    SELECT *, coalesce(value, text) AS name, globalTid >> 24 AS process
+    FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId
+)"""
+
+
+def query(folder, statement, *parameters):
+    with closing(sqlite3.connect(folder / "trace.sqlite")) as database:
+        return database.execute(statement, parameters).fetchall()
+
+
+def calls(folder, glob):
+    """Count the ranges whose names match, by process."""
+    where = "eventType = 59 AND name GLOB ?"
+    return Counter(
+        pid for (pid,) in query(folder, f"SELECT process FROM {EVENTS} WHERE {where}", glob)
+    )
+
+
+def beneath(folder, glob):
+    """Return the names of the ranges inside those whose names match."""
+    found = set()
+    where = "eventType = 59 AND name GLOB ?"
+    for bounds in query(folder, f"SELECT globalTid, start, end FROM {EVENTS} WHERE {where}", glob):
+        inside = "eventType = 59 AND globalTid = ? AND start > ? AND end < ?"
+        found.update(query(folder, f"SELECT name FROM {EVENTS} WHERE {inside}", *bounds))
+    return {name for (name,) in found}
+
+
+def processes(folder):
+    """Return each process's fields, from its facts."""
+    fields = {}
+    facts = f"SELECT process, name FROM {EVENTS} WHERE name GLOB '1\tprocess\t*' ORDER BY start"
+    for process, fact in query(folder, facts):
+        fields.setdefault(process, {}).update(item.split("=", 1) for item in fact.split("\t")[2:])
+    return fields
+
+
+def results(run):
+    lines = [line for line in run.stdout.splitlines() if line.startswith("result ")]
+    assert lines
+    return lines
+
+
+@functools.cache
+def untraced(program, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return results(python(PROGRAMS / program, *arguments, cwd=folder))
+
+
+def trace_and_compare(folder, program, *arguments, flags=()):
+    traced = cli(*TRACE, *flags, PROGRAMS / program, *arguments, cwd=folder)
+    assert results(traced) == untraced(program, *arguments)
+    return traced
+
+
+@pytest.mark.parametrize(
+    ("method", "tool", "workers"), [("fork", "", 4), ("spawn", "", 2), ("fork", "nsys", 4)]
+)
+def test_data_loader_workers(method, tool, workers, tmp_path, request, monkeypatch):
+    flags = ["--own-code"] if method == "spawn" else []  # each worker imports torch anew
+    if tool == "nsys":
+        monkeypatch.setenv("NVTXAUTO_NSYS", str(request.getfixturevalue("nsys")))
+        flags = ["--own-code", "--nsys", *(f"--nsys-arg={word}" for word in NSYS_NO_SAMPLING)]
+    traced = trace_and_compare(tmp_path, "loader.py", method, flags=flags)
+
+    [(trainer, steps)] = calls(tmp_path, "loader.py:*(train_step)").items()
+    samples = calls(tmp_path, "loader.py:*__getitem__)")
+    assert steps == 16
+    assert list(samples.values()) == [64 // workers] * workers
+    assert trainer not in samples
+    roles = processes(tmp_path)
+    assert {roles[worker]["role"] for worker in samples} == {"DataLoader worker"}
+    assert "train_step" in traced.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--annotate-cfuncs"]], ids=["python", "cfuncs"])
+def test_compile_gives_the_same_graphs_and_one_range_each_time(flags, tmp_path):
+    trace_and_compare(tmp_path, "compiled.py", "aot_eager", flags=flags)
+
+    for name in "step", "compiled.py:*(train_step)", "compiled.py:*forward)":
+        assert calls(tmp_path, name).total() == 3
+    assert not calls(tmp_path, "inside compiled code")
+    compiling = "torch/_dynamo/convert_frame.py:*__call__)"
+    assert calls(tmp_path, compiling).total() >= 4  # the model, and `branching` in three parts
+    assert beneath(tmp_path, compiling) == set()
+    internals = ("symbolic_convert", "output_graph", "trace_rules", "graph_compile", "fx/graph.py")
+    leaked = beneath(tmp_path, "compiled.py:*(main)")
+    assert {name for name in leaked if any(word in name for word in internals)} == set()
+
+
+def test_torch_profiler_alongside(tmp_path):
+    traced = trace_and_compare(tmp_path, "profiled.py")
+
+    assert results(traced)[-1] == "result 2"  # torch.profiler saw the Python calls too
+    names = "plain", "stacked", "after"
+    counts = [calls(tmp_path, f"profiled.py:*({name})").total() for name in names]
+    has_one_slot = sys.version_info < (3, 12)  # which with_stack takes
+    assert counts == ([2, 0, 0] if has_one_slot else [4, 2, 1])
+    assert ("another profiler" in traced.stderr) == has_one_slot
+
+
+def test_two_torchrun_ranks(tmp_path):
+    def train(*launcher):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        torchrun = "-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1".split()
+        command = [*torchrun, "--local-addr=127.0.0.1", f"--master-port={port}"]
+        environment = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+        python(*launcher, *command, PROGRAMS / "ranks.py", cwd=tmp_path, env=environment)
+        files = [tmp_path / f"result.{rank}" for rank in (0, 1)]
+        lines = [file.read_text().splitlines() for file in files]
+        for file in files:
+            file.unlink()
+        return lines
+
+    expected = (losses, weights), (other_losses, other_weights) = train()
+    assert losses != other_losses and weights == other_weights
+    assert train("-m", "nvtxauto", "exec", *TRACE, "--", sys.executable) == expected
+
+    steps, fields = calls(tmp_path, "ranks.py:*(train_step)"), processes(tmp_path)
+    assert {fields[process]["rank"]: count for process, count in steps.items()} == {"0": 4, "1": 4}
+    # One clock: no rank leaves a step's all-reduce before the other has entered that step.
+    where = "eventType = 59 AND name GLOB 'ranks.py:*(train_step)' ORDER BY process, start"
+    times = query(tmp_path, f"SELECT start, end FROM {EVENTS} WHERE {where}")
+    for one, other in zip(times[:4], times[4:], strict=True):
+        assert max(one[0], other[0]) < min(one[1], other[1])
