@@ -120,9 +120,13 @@ void na_put_json(na_output *out, const char *text, size_t length)
     size_t copied = 0;
     for (size_t at = 0; at < length; at++) {
         unsigned char byte = (unsigned char)text[at];
-        if (byte >= ' ' && byte != '"' && byte != '\\' && byte != '<' && byte != 0x7F)
+        /* U+0080 to U+009F are control characters too, and terminals obey some. */
+        bool wide = byte == 0xC2 && at + 1 < length && (unsigned char)text[at + 1] < 0xA0;
+        if (!wide && byte >= ' ' && byte != '"' && byte != '\\' && byte != '<' && byte != 0x7F)
             continue;
         na_put(out, text + copied, at - copied);
+        if (wide)
+            byte = (unsigned char)text[++at];
         copied = at + 1;
         bool brief = byte == '"' || byte == '\\';
         na_put_text(out, brief ? "\\" : "\\u00");

@@ -50,8 +50,12 @@ static char *make_uri(const char *path)
 
     sqlite3_str *uri = sqlite3_str_new(NULL);
     sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
-    for (; *path; path++)
-        sqlite3_str_appendf(uri, strchr("%?#", *path) ? "%%%02X" : "%c", *path);
+    for (; *path; path++) {
+        if (strchr("%?#", *path))
+            sqlite3_str_appendf(uri, "%%%02X", *path);
+        else
+            sqlite3_str_appendchar(uri, 1, *path);
+    }
     sqlite3_str_appendall(uri, has_log ? "?mode=ro" : "?immutable=1");
     return sqlite3_str_finish(uri);
 }

@@ -1,0 +1,133 @@
+"""The reports equal those of the real nsys, cell for cell."""
+
+import csv
+import io
+import json
+import lzma
+import re
+
+import pytest
+from made_traces import Made, random_trace
+
+import nvtxauto
+from nvtxauto._analysis.reports import NAMES, REPORTS, has_data
+from nvtxauto.views.table import render
+from support import SHARED, cli, run, write
+
+TRACES = """cuda-graph-nodes cuda-nonvtx-2021 julia-onekernel-2023 mpi-saxpy-2022
+tensorrt-nvtxonly-2022 torch-2gpu-nccl-2026 torch-graphs-2024 torch-train-autograd
+torch-transformer-2024""".split()
+WITH_OPTIONS = [
+    "nvtx_kern_sum:base",
+    "nvtx_kern_sum:mangled",
+    "cuda_gpu_kern_sum:base:mangled",
+    "cuda_gpu_kern_sum:mangled",
+]
+
+
+def written_files(nsys, trace, reports, *flags):
+    """Run both programs with the same flags. Return each one's files, by name."""
+    results = []
+    for folder in "ours", "theirs":
+        (trace.parent / folder).mkdir()
+        arguments = ["stats", "-q", "-r", ",".join(reports), *flags, "-o", f"{folder}/x", trace]
+        if folder == "ours":
+            cli(*arguments, cwd=trace.parent)
+        else:
+            assert not run(nsys, *arguments, cwd=trace.parent, env={"LC_ALL": "C"}).stderr
+        files = (trace.parent / folder).iterdir()
+        results.append({file.name: file.read_text().splitlines() for file in files})
+    assert len(results[0]) == len(reports)
+    return results
+
+
+@pytest.mark.parametrize("name", TRACES)
+def test_real_traces(shared_trace, name):
+    trace = nvtxauto.load(shared_trace(name))
+    assert trace.notes == []
+    compared = 0
+    for report in NAMES:
+        expected = SHARED / f"traces/expected/{name}.{report}.csv.xz"
+        if expected.exists():
+            lines = lzma.decompress(expected.read_bytes()).decode(errors="replace").splitlines()
+            assert render(trace.report(report), "csv").splitlines() == lines, report
+            compared += 1
+        elif "_mem_" not in report:
+            assert not has_data(trace, report)
+    assert compared >= 2
+
+
+@pytest.mark.parametrize(("name", "rows"), [("cuda-nonvtx-2021", 60), ("mpi-saxpy-2022", 15)])
+def test_memory_reports_of_files_that_nsys_refuses(shared_trace, name, rows):
+    trace = nvtxauto.load(shared_trace(name))
+    times, sizes = trace.report("gpumemtimesum"), trace.report("gpumemsizesum")
+    assert sum(row[2] for row in times) == sum(row[1] for row in sizes) == rows
+    assert "[CUDA memcpy Host-to-Device]" in [row[-1] for row in times]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_traces(nsys, tmp_path, seed):
+    equal_starts = seed % 2 == 0  # Among those, nsys picks the range for nvtx-name by no rule.
+    more = (
+        [] if equal_starts else ["cuda_gpu_kern_sum:nvtx-name", "cuda_gpu_kern_sum:nvtx-name:base"]
+    )
+    trace = random_trace(seed, equal_starts=equal_starts).save(tmp_path / "random.sqlite")
+    unit = ["ns", "ns", "usec", "milli"][seed]
+    ours, theirs = written_files(nsys, trace, [*NAMES, *WITH_OPTIONS, *more], "--timeunit", unit)
+    for name, lines in theirs.items():
+        assert len(lines) > 1
+        assert ours[name] == lines, name
+
+
+@pytest.mark.parametrize("format", ["column", "table", "tsv", "json", "csv:nohdr:time=sec"])
+def test_formats(nsys, tmp_path, format):
+    trace = random_trace(9, size=12).save(tmp_path / "random.sqlite")
+    reports = ["nvtx_sum", "cuda_gpu_mem_size_sum", "nvtx_gpu_proj_sum"]
+    ours, theirs = written_files(nsys, trace, reports, "-f", format)
+    assert ours == theirs
+
+
+def test_a_trace_of_our_recorder(nsys, tmp_path):
+    write(tmp_path / "job.py", "import json\nfor n in range(20): json.loads(json.dumps([n]))")
+    cli(
+        "-q",
+        "-o",
+        "own.sqlite",
+        "--include",
+        "json",
+        "--include",
+        "__main__",
+        "job.py",
+        cwd=tmp_path,
+    )
+    reports = ["nvtx_pushpop_trace", "nvtx_sum", "nvtx_pushpop_sum"]
+    ours, theirs = written_files(nsys, tmp_path / "own.sqlite", reports)
+    assert ours == theirs
+    assert any(re.match(r"[\d.]+,\d+,20,.*\(loads\)$", row) for row in ours["x_nvtx_sum.csv"])
+
+
+def test_the_rows_from_the_forum(tmp_path):
+    posted = SHARED / "traces/forum-nested-ranges.csv"
+    if not posted.exists():
+        pytest.skip(f"{posted} is not there")
+    header, *expected = csv.reader(io.StringIO(posted.read_text()))
+    made = Made()
+    for start, end, _, _, _, name, pid, tid, *_ in expected:
+        made.event(name, int(start), int(end), pid=int(pid), tid=int(tid))
+    for row in expected:  # Today's names have a colon after their domain, even an empty one.
+        row[13] = row[13].replace(row[5], f":{row[5]}")
+        row[5] = f":{row[5]}"
+    printed = cli("stats", made.save(tmp_path / "t"), "-r", "nvtxpptrace", "-fcsv", cwd=tmp_path)
+    assert list(csv.reader(io.StringIO(printed.stdout))) == [header, *expected]
+
+
+def test_old_names(tmp_path):
+    trace = nvtxauto.load(random_trace(1, size=9).save(tmp_path / "t"))
+    old = "nvtxpptrace nvtxsum nvtxppsum nvtxsesum nvtxkernsum nvtxgpuproj gpukernsum cudaapisum"
+    for old_name, name in zip(
+        [*old.split(), "gpumemtimesum", "gpumemsizesum"], REPORTS, strict=True
+    ):
+        table = trace.report(old_name)
+        assert table.name == name
+        rows = [tuple(row.values()) for row in json.loads(render(table, "json"))]
+        assert rows == [tuple("" if cell is None else cell for cell in row) for row in table]
