@@ -4,6 +4,8 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     FIRST_CAPACITY = 2 * NA_LONGEST_RECORD_WORDS
@@ -134,8 +136,9 @@ bool na_writer_seal(na_writer *writer)
     bool drained = write_chunk(window->chunk, words, copy_records(window, words));
     na_segment_count_dropped(window->dropped);
     /* The thread may be about to store, and may never run again. Plain memory in the window's
-     * place takes that store, and lets the file go. */
-    (void)mmap(window, NA_WINDOW_BYTES, PROT_READ | PROT_WRITE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+     * place takes that store, and lets the file go. The kernel swaps the two atomically. It is
+     * called directly because ThreadSanitizer takes mmap for a plain write to the whole range. */
+    syscall(SYS_mmap, window, (size_t)NA_WINDOW_BYTES, (long)(PROT_READ | PROT_WRITE),
+            (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED), -1L, 0L);
     return drained;
 }
