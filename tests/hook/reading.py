@@ -67,7 +67,10 @@ class Read:
             category = categories.get((thread >> 24, domain_id, category_id))
             if kind != 59 or (category == "gc" and not collections):
                 continue
-            new, stack = Range(text, start, end, thread, domain, category, color or 0), stacks[thread]
+            new, stack = (
+                Range(text, start, end, thread, domain, category, color or 0),
+                stacks[thread],
+            )
             while stack and stack[-1].end <= start:
                 stack.pop()
             if stack:

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 from hook.reading import MONITORING, Read
-from support import find_nsys, under_nsys, write
 
 from nvtxauto import _tool
+from support import find_nsys, under_nsys, write
 
 BATCHES = platform.machine() == "x86_64"
 
@@ -81,7 +81,9 @@ def test_other_threads_settle_at_their_next_event_or_are_counted(tmp_path, nsys)
         idle()
         print([i.opname for i in dis.get_instructions(idle, **OPTIONS)])
     """.replace("OPTIONS", "{'adaptive': True}" if MONITORING else "{}")
-    export, result = under_nsys(nsys, sys.executable, write(tmp_path / "p.py", source), cwd=tmp_path)
+    export, result = under_nsys(
+        nsys, sys.executable, write(tmp_path / "p.py", source), cwd=tmp_path
+    )
     trace = Read(export)
     names = [trace.thread_names[r.thread] for r in trace.named("leaf")]
     assert names.count("wakes") == 300

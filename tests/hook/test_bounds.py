@@ -134,7 +134,9 @@ def test_high_overhead_gets_a_line_with_remedies(tmp_path):
         def main(): pass
     """
     (line,) = record(tmp_path, source).result.stderr.splitlines()
-    assert re.search(r"estimated overhead: [\d.]+ s for [23],\d{3},\d{3} calls, \d+% of the run", line)
+    assert re.search(
+        r"estimated overhead: [\d.]+ s for [23],\d{3},\d{3} calls, \d+% of the run", line
+    )
     assert "--budget 5%" in line
     assert "--exclude-category 'busy'" in line
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hook.reading import Read
+
 from support import find_nsys, python, under_nsys
 
 WORKLOAD = Path(__file__).with_name("workload.py")

@@ -2,6 +2,7 @@
 
 import pytest
 from hook.reading import MONITORING, QUALIFIED, Read, record, run_program
+
 from support import write
 
 PROGRAM = """

@@ -4,12 +4,16 @@ import json
 
 import pytest
 from hook.reading import QUALIFIED, record, run_program
+
 from support import write
 
 
 def test_names_categories_and_facts(tmp_path):
     write(tmp_path / "shop/__init__.py", "def open_up():\n    pass\n")
-    write(tmp_path / "shop/till/count.py", "# Counts.\n\nclass Till:\n    def add(self):\n        yield 1\n")
+    write(
+        tmp_path / "shop/till/count.py",
+        "# Counts.\n\nclass Till:\n    def add(self):\n        yield 1\n",
+    )
     source = """
         import json, shop, shop.till.count
         def main():
@@ -180,4 +184,6 @@ def test_garbage_collections_are_ranges(tmp_path):
     trace = record(tmp_path, source, collections=True, exclude="__main__:*__del__")
     assert trace.outline() == "main(gc generation 2(finalize))"
     assert record(tmp_path, source, collections=True, exclude="gc").counts().keys() >= {"finalize"}
-    assert "gc generation 2" not in record(tmp_path, source, collections=True, exclude="gc").counts()
+    assert (
+        "gc generation 2" not in record(tmp_path, source, collections=True, exclude="gc").counts()
+    )

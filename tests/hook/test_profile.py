@@ -4,6 +4,7 @@ import os
 
 import pytest
 from hook.reading import run_program
+
 from support import python, write
 
 

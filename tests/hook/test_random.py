@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hook.reading import Read
+
 from support import python
 
 

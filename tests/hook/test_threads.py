@@ -5,6 +5,7 @@ import sysconfig
 
 import pytest
 from hook.reading import record, run_program
+
 from support import python
 
 

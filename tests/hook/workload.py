@@ -1,4 +1,4 @@
-"""Real standard-library work. Run with `cprofile`, it prints cProfile's counts; else it is traced."""
+"""Real standard-library work. With `cprofile` it prints those counts, else it is traced."""
 
 import argparse
 import ast
