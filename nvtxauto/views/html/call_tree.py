@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 
 _OUTLINE_PERCENT = 0.02
 _CAUSES = 4
+_HINTS = {
+    "Outline": f"Folds imports, recursion, library wrappers and paths under {_OUTLINE_PERCENT}%",
+    "Every frame": "",
+    "Bottom up": "Beneath each function come its callers",
+}
 
 
 class _Column(NamedTuple):
@@ -132,7 +137,9 @@ class CallTrees:
                 style = self._style(view.tree, entry, stylist)
                 rows += (depth, numbers.setdefault(style, len(numbers)), _remark(entry))
                 rows += [entry.values[column.value] for column in self._columns]
-            views.append({"label": view.label, "upward": view.tree.shape.bottom_up, "rows": rows})
+            upward = view.tree.shape.bottom_up
+            hint = _HINTS[view.label]
+            views.append({"label": view.label, "hint": hint, "upward": upward, "rows": rows})
         wholes = {"gpu": self._tree.paths.value(0, p.GPU)}
         columns = [
             {
@@ -183,7 +190,7 @@ def _remark(entry: Entry) -> str:
         remarks.append(f"via {len(entry.via)}")
     if entry.recursion:
         remarks.append(f"{entry.recursion + 1:,} deep")
-    if entry.hidden and entry.frame.kind != "small":
+    if entry.hidden and not entry.children and entry.frame.kind != "small":
         remarks.append(f"{entry.hidden:,} folded")
     if entry.values[p.CUT] and entry.frame.kind == "range":
         remarks.append("cut")
@@ -199,7 +206,7 @@ def _top(tree: Tree) -> Entry:
 def _outline_view(tree: Tree, limit: int) -> _View:
     outline = Outline(tree, 0, None, _OUTLINE_PERCENT, unfold=False)
     top = _top(tree)
-    top.children, top.hidden = outline.sections, outline.small_threads
+    top.children = outline.sections
     return _View("Outline", tree, top, lambda entry: entry.children, limit)
 
 

@@ -108,8 +108,8 @@ def prepare(
                 "note": _folding_note(timeline),
             },
         }
-        head = json.dumps(data, separators=(",", ":"))[:-1]
-        versions.append(zlib.compress(f'{head},"tracks":{timeline.tracks}}}'.encode(), 4))
+        head = json.dumps(data, separators=(",", ":"))
+        versions.append(zlib.compress(f"{head}\n{timeline.tracks}".encode(), 4))
     paths = tuple(os.path.abspath(file) for file in files)
     return Section(title or os.path.basename(trace.path), paths, span, tuple(versions))
 

@@ -24,8 +24,11 @@ export class FlameView {
     this.root = this.surface.root;
 
     const trees = section.trees.filter((tree) => !tree.upward);
-    const measures = trees[0].columns.filter((column) => MEASURES.includes(column.key));
-    this.measure = trees[0].column(measures[0].key);
+    const { columns, root } = trees[0];
+    const measures = columns.filter(
+      ({ key }, index) => MEASURES.includes(key) && root.values[index],
+    );
+    this.measure = trees[0].column(measures[0]?.key ?? "total");
     const chooseTree = (index) => {
       this.goTo(trees[index], trees[index].root);
       app.search();
@@ -48,7 +51,7 @@ export class FlameView {
       ),
       button("Show all", showAll),
     ];
-    this.controls[1].hidden = measures.length === 1;
+    this.controls[1].hidden = measures.length < 2;
 
     this.surface.canvas.addEventListener("click", (event) => {
       const node = this.nodeAt(event.offsetX, event.offsetY);

@@ -3,7 +3,7 @@
 const TIME_UNITS = [
   ["s", 1e9],
   ["ms", 1e6],
-  ["µs", 1e3],
+  ["us", 1e3],
   ["ns", 1],
 ];
 const BYTE_UNITS = [

@@ -1,4 +1,5 @@
-// One section's data. It lies in the page as deflated JSON, and is unpacked when first shown.
+// One section's data. It lies in the page as two deflated lines of JSON. The second holds the
+// timeline's tracks, and is parsed only when they are shown.
 
 import { byId } from "./dom.js";
 import { Style } from "./style.js";
@@ -10,11 +11,12 @@ async function inflate(base64) {
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Response(stream).json();
+  return new Response(stream).text();
 }
 
 export async function loadSection(index) {
-  const data = await inflate(byId(`section-${index}`).textContent);
+  const [head, tracks] = (await inflate(byId(`section-${index}`).textContent)).split("\n");
+  const data = JSON.parse(head);
   const unpack = (styles) => styles.map((fields) => new Style(fields));
   const treeStyles = unpack(data.tree.styles);
   let timeline;
@@ -24,9 +26,9 @@ export async function loadSection(index) {
     findings: data.findings,
     tables: data.tables,
     trees: data.tree.views.map((view) => new CallTree(view, data.tree.columns, treeStyles)),
-    hasTimeline: data.tracks.length > 0,
+    hasTimeline: tracks !== "[]",
     get timeline() {
-      timeline ??= new Timeline(data.timeline, data.tracks, unpack(data.timeline.styles));
+      timeline ??= new Timeline(data.timeline, JSON.parse(tracks), unpack(data.timeline.styles));
       return timeline;
     },
   };

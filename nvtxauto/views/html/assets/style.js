@@ -1,12 +1,13 @@
 // How a name is shortened, coloured and matched. A style is shared by all that bear the name.
 
 const FUNCTION_NAME = /^(.*:\d+)\((.*)\)$/;
-const KERNEL_PREFIX = /^(void )?((\w+|<unnamed>|\(anonymous namespace\))::)*/;
+const KERNEL_NOISE =
+  /\bvoid |(\w+|<unnamed>|\(anonymous namespace\))::|\((unsigned )?(int|long|bool)\)/g;
 const INSTANCE_NUMBERS = /\d+/g;
 
 // Hues of the kinds that always look alike. Libraries and manual ranges get the others.
 const HUES = { own: 215, kernel: 145, memory: 300, call: 42, wait: 4 };
-const OTHER_HUES = [25, 268, 180, 335, 75, 195, 245, 105];
+const OTHER_HUES = [22, 268, 180, 335, 68, 195, 245];
 const GREY_KINDS = new Set(["heading", "rest", "other"]);
 
 function hash(text) {
@@ -22,6 +23,11 @@ function hueOf(argb) {
   return (Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI;
 }
 
+/** A C++ name without its namespaces and casts, so that more of what tells it apart shows. */
+export function kernelLabel(name) {
+  return name.replace(KERNEL_NOISE, "");
+}
+
 export class Style {
   constructor([kind, name, group, color]) {
     this.kind = kind;
@@ -29,13 +35,19 @@ export class Style {
     this.group = group;
     this.color = color;
     const parts = kind === "own" || kind === "library" ? FUNCTION_NAME.exec(name) : null;
-    this.label = parts ? parts[2] : kind === "kernel" ? name.replace(KERNEL_PREFIX, "") : name;
+    this.label = parts ? parts[2] : kind === "kernel" ? kernelLabel(name) : name;
     this.place = parts ? parts[1] : group;
+  }
+
+  /** The standard library is everywhere and seldom the point, so it is nearly grey. */
+  get isStandard() {
+    return this.kind === "library" && this.group === "stdlib";
   }
 
   get hue() {
     if (GREY_KINDS.has(this.kind)) return null;
     if (this.kind in HUES) return HUES[this.kind];
+    if (this.isStandard) return HUES.own;
     if (this.color) return hueOf(this.color);
     const family = this.kind === "library" ? this.group : this.name.replace(INSTANCE_NUMBERS, "");
     return OTHER_HUES[hash(family) % OTHER_HUES.length];
@@ -46,8 +58,8 @@ export class Style {
     this.fills ??= [false, true].map((isDark) => {
       const shade = hash(this.name.replace(INSTANCE_NUMBERS, "")) % 11;
       const hue = this.hue;
-      const saturation = hue === null ? 0 : isDark ? 42 : 68;
-      return `hsl(${(hue ?? 0) + shade - 5} ${saturation}% ${(isDark ? 27 : 71) + shade}%)`;
+      const saturation = hue === null ? 0 : this.isStandard ? 14 : isDark ? 42 : 68;
+      return `hsl(${(hue ?? 0) + shade - 5} ${saturation}% ${(isDark ? 27 : 73) + shade}%)`;
     });
     return this.fills[Number(dark)];
   }

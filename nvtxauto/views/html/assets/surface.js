@@ -37,8 +37,9 @@ export class Surface {
   }
 
   setContentHeight(height) {
+    if (height !== this.contentHeight) this.redraw();
+    this.contentHeight = height;
     this.content.style.height = `${height}px`;
-    this.redraw();
   }
 
   /** Scrolls until a row at `top` of the content shows, beneath the `covered` pixels. */

@@ -4,7 +4,7 @@ import { showDetails } from "./details.js";
 import { chooser, element } from "./dom.js";
 import { count, quantity } from "./format.js";
 import { Grid, numberCell, textCell } from "./grid.js";
-import { Style } from "./style.js";
+import { kernelLabel, Style } from "./style.js";
 
 const UNIT_IN_HEADER = / \((ns|%)\)$/;
 
@@ -91,7 +91,10 @@ export class TablesView {
     return this.columns.map(({ unit, numeric, index }) => {
       const value = this.rows[rowIndex][index];
       if (value === null) return textCell();
-      if (!numeric) return textCell(element("span", { title: value }, `${value}`));
+      if (!numeric) {
+        const text = `${value}`.startsWith("void ") ? kernelLabel(value) : `${value}`;
+        return textCell(element("span", { title: value }, text));
+      }
       const exact = `${count(value)} ${unit ?? ""}`;
       return numberCell(quantity(value, unit), exact, unit === "%" ? value / 100 : 0);
     });

@@ -90,6 +90,8 @@ export class Timeline {
     });
     // Stacks are deep, so a process's streams go above them.
     this.tracks.sort((a, b) => a.process - b.process || b.isStream - a.isStream);
+    const size = (track) => track.rows.reduce((sum, row) => sum + row.starts.length, 0);
+    this.fullest = this.tracks.reduce((a, b) => (size(b) > size(a) ? b : a));
     this.rows = this.tracks.flatMap((track) => track.rows);
     this.streamRows = this.rows.filter((row) => row.track.isStream);
     const devices = [...new Set(this.streamRows.map((row) => row.track.device))];

@@ -5,6 +5,7 @@ import { ROW_HEIGHT } from "./surface.js";
 import { firstAtLeast } from "./timeline_model.js";
 
 export const OVERVIEW_HEIGHT = 16;
+export const SHALLOW_ROWS = 16;
 const RULER_HEIGHT = 22;
 const ACTIVITY_HEIGHT = 34;
 const TITLE_HEIGHT = 20;
@@ -26,12 +27,19 @@ export class TimelinePainter {
   layOut() {
     let top = this.headHeight;
     for (const track of this.timeline.tracks) {
-      const rows = track.rows.length;
+      const rows = track.squeezed ? track.rows.length : this.rowsInView(track);
       track.rowHeight = track.squeezed ? Math.min(4, SQUEEZED_HEIGHT / rows) : ROW_HEIGHT;
       track.top = top;
       top = track.bottom = top + TITLE_HEIGHT + Math.ceil(rows * track.rowHeight) + 3;
     }
     this.surface.setContentHeight(top);
+  }
+
+  /** A deep stack gets only the rows that it uses in view: imports alone can take hundreds. */
+  rowsInView({ rows }) {
+    if (rows.length <= SHALLOW_ROWS) return rows.length;
+    const isUsed = ({ starts, ends }) => starts[firstAtLeast(ends, this.from)] <= this.to;
+    return Math.max(SHALLOW_ROWS, rows.findLastIndex(isUsed) + 1);
   }
 
   topOf({ track, depth }) {
@@ -68,6 +76,7 @@ export class TimelinePainter {
       this.paintTitle(track, track.top - scroll);
       for (const row of track.rows) {
         const top = this.topOf(row) - scroll;
+        if (top + scroll >= track.bottom - 3) break;
         const isNewPixel = Math.floor(top) !== Math.floor(top - track.rowHeight);
         if (top > -ROW_HEIGHT && top < height && isNewPixel)
           this.paintRow(row, Math.floor(top), query);
@@ -99,24 +108,26 @@ export class TimelinePainter {
 
   paintRow({ track, starts, ends, styles, counts, extras }, top, query) {
     const height = track.squeezed ? Math.ceil(track.rowHeight) : ROW_HEIGHT - 1;
-    // One box a pixel is enough, though a match is never hidden behind another box.
-    let [drawn, drawnMatch] = [-1, -1];
-    for (let i = firstAtLeast(ends, this.from); i < ends.length && starts[i] <= this.to; i++) {
-      let right = this.xOf(ends[i]);
+    const claim = (i) => (styles[i].matches(query) ? Infinity : ends[i] - starts[i]);
+    let next = firstAtLeast(ends, this.from);
+    while (next < ends.length && starts[next] <= this.to) {
+      // Of the boxes that start within one pixel, a match or else the longest stands for all.
+      let i = next++;
+      const pixel = Math.floor(this.xOf(starts[i]));
+      for (; next < ends.length && this.xOf(ends[next]) < pixel + 2; next++) {
+        if (this.xOf(starts[next]) >= pixel + 1) break;
+        if (claim(next) > claim(i)) i = next;
+      }
       const style = styles[i];
-      const isMatch = style.matches(query);
-      if (right < (isMatch ? drawnMatch : drawn)) continue;
-      let left = this.xOf(starts[i]);
-      if (style.kind === "mark") right = Math.max(right, left + 3);
-      if (right - left < 1) [left, right] = [Math.floor(left), Math.floor(left) + 1];
-      const box = { left, right, top, height, query };
-      if (counts[i] > 1 && right - left > 3) {
+      const box = { left: this.xOf(starts[i]), right: this.xOf(ends[i]), top, height, query };
+      const width = box.right - box.left;
+      if (width < 1)
+        Object.assign(box, { left: pixel, right: pixel + (style.kind === "mark" ? 3 : 1) });
+      if (counts[i] > 1 && width > 3) {
         box.opacity = 0.3 + extras[i] / 400;
         box.label = `${count(counts[i])} folded: ${style.label}`;
       }
       this.surface.box(style, box);
-      drawn = Math.floor(right) + (right - left > 1 ? 0.5 : 0);
-      if (isMatch) drawnMatch = drawn;
     }
   }
 
@@ -166,6 +177,8 @@ export class TimelinePainter {
     if (timeline.gpus.length) {
       this.paintActivity(0, timeline.span, 0, OVERVIEW_HEIGHT);
       this.paintCurrentActivity(OVERVIEW_HEIGHT + RULER_HEIGHT);
+    } else {
+      this.paintSkyline();
     }
     const [left, width] = [this.from, this.to - this.from].map(
       (time) => (time / timeline.span) * right,
@@ -185,6 +198,20 @@ export class TimelinePainter {
       surface.write(label, colors.faint, x + 4, OVERVIEW_HEIGHT + RULER_HEIGHT / 2, TICK_SPACING);
     }
     surface.fill(colors.line, 0, this.headHeight - 1, right, 1);
+  }
+
+  /** Without a GPU, the overview shows how deep the fullest track is. */
+  paintSkyline() {
+    const { surface, timeline } = this;
+    if (this.skyline?.length !== surface.right) {
+      const depthAt = (_, x) =>
+        timeline.stackAt(timeline.fullest, (x / surface.right) * timeline.span).length;
+      this.skyline = Array.from({ length: surface.right }, depthAt);
+    }
+    const scale = OVERVIEW_HEIGHT / Math.max(1, ...this.skyline);
+    for (const [x, depth] of this.skyline.entries()) {
+      surface.fill(surface.colors.line, x, 0, 1, depth * scale);
+    }
   }
 
   paintActivity(from, to, top, height) {

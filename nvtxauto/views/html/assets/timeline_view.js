@@ -4,10 +4,10 @@ import { showDetails } from "./details.js";
 import { button, clamp, element, onKeys } from "./dom.js";
 import { count, duration } from "./format.js";
 import { Surface } from "./surface.js";
-import { OVERVIEW_HEIGHT, TimelinePainter } from "./timeline_painter.js";
+import { OVERVIEW_HEIGHT, SHALLOW_ROWS, TimelinePainter } from "./timeline_painter.js";
 
 const SHORTEST_VIEW = 20;
-const SHALLOW_ROWS = 16;
+const SETTLING_MS = 250;
 const DRAG_PIXELS = 3;
 
 export class TimelineView {
@@ -43,15 +43,16 @@ export class TimelineView {
 
   /** One deep track would push the others out of sight, so only the fullest starts open. */
   squeezeDeepTracks() {
-    const size = (track) => track.rows.reduce((sum, row) => sum + row.starts.length, 0);
-    const deep = this.timeline.tracks.filter((track) => track.rows.length > SHALLOW_ROWS);
-    for (const track of deep.sort((a, b) => size(b) - size(a)).slice(1)) track.squeezed = true;
+    const { tracks, fullest } = this.timeline;
+    for (const track of tracks)
+      track.squeezed = track !== fullest && track.rows.length > SHALLOW_ROWS;
     this.painter.layOut();
   }
 
   toggle(track) {
     track.squeezed = !track.squeezed;
     this.painter.layOut();
+    this.surface.redraw();
   }
 
   listenToKeys() {
@@ -144,6 +145,17 @@ export class TimelineView {
     this.painter.to = this.painter.from + shown;
     this.extent.textContent = `${duration(shown)} in view`;
     this.surface.redraw();
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => this.settle(), SETTLING_MS);
+  }
+
+  /** Fits the tracks' heights to the view once it rests. The track at the top stays in place. */
+  settle() {
+    const { painter, surface } = this;
+    const anchor = painter.at(0, painter.headHeight).track ?? this.timeline.tracks[0];
+    const offset = surface.scroll - anchor.top;
+    painter.layOut();
+    this.root.scrollTop = Math.min(anchor.top + offset, anchor.bottom - painter.headHeight - 1);
   }
 
   showAll() {
@@ -192,6 +204,7 @@ export class TimelineView {
       if (bringIntoView) {
         if (end < painter.from || start > painter.to)
           this.centre((start + end) / 2, painter.to - painter.from);
+        painter.layOut();
         this.surface.scrollTo(painter.topOf(box.row), painter.headHeight);
       }
     }

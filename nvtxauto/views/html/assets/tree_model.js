@@ -3,8 +3,9 @@
 import { percent, quantity } from "./format.js";
 
 export class CallTree {
-  constructor({ label, rows, upward }, columns, styles) {
+  constructor({ label, hint, rows, upward }, columns, styles) {
     this.label = label;
+    this.hint = hint;
     this.columns = columns;
     this.upward = upward;
     /** The column that the rows are sorted by at first. */

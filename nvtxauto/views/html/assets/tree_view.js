@@ -7,7 +7,7 @@ import { Grid, numberCell, textCell } from "./grid.js";
 import { ancestors } from "./tree_model.js";
 
 const INDENT = 12;
-const OPENING_ROWS = 80;
+const OPENING_ROWS = 120;
 const OPENING_SHARE = 0.03;
 
 export class TreeView {
@@ -22,12 +22,15 @@ export class TreeView {
     this.root = this.grid.root;
     const { trees } = section;
     const labels = trees.map((tree) => tree.label);
+    this.trees = trees;
+    this.hint = element("span", { class: "place hint" });
     this.controls = [
       chooser("Kind of tree", labels, (index) => {
         this.show(trees[index]);
         app.search();
       }),
       button("Fold all", () => this.setOpen(this.tree.nodes.slice(1), false)),
+      this.hint,
     ];
     onKeys(this.root, {
       ArrowRight: () => this.withSelection((node) => this.stepIn(node)),
@@ -45,7 +48,7 @@ export class TreeView {
   show(tree) {
     this.tree = tree;
     this.selection = this.kept = null;
-    const numbers = tree.columns.map((column) => ({ ...column, numeric: true, width: "84px" }));
+    const numbers = tree.columns.map((column) => ({ ...column, numeric: true, width: "90px" }));
     this.grid.setColumns(
       [{ label: "Name", width: "minmax(320px, 1fr)" }, ...numbers],
       tree.order + 1,
@@ -59,14 +62,17 @@ export class TreeView {
   openingNodes() {
     const { root, order, upward, columns } = this.tree;
     const open = new Set([root]);
-    const weight = (node) => (node.style.kind === "heading" ? Infinity : node.values[order]);
-    const least = upward ? Infinity : OPENING_SHARE * columns[order].whole;
+    const gpu = this.tree.column("gpu");
+    const share = ({ values }, index) =>
+      columns[index] ? values[index] / columns[index].whole : 0;
+    const weight = (node) => {
+      if (upward) return Number(node.style.kind === "heading");
+      return Math.max(share(node, order), share(node, gpu)) * (node.style.kind === "own" ? 5 : 1);
+    };
     const waiting = [...root.children];
-    for (let rows = waiting.length; waiting.length && rows < OPENING_ROWS; ) {
-      const node = waiting
-        .sort((a, b) => weight(a) - weight(b) || a.values[order] - b.values[order])
-        .pop();
-      if (weight(node) < least) break;
+    for (let rows = 0; waiting.length && rows < OPENING_ROWS; ) {
+      const node = waiting.sort((a, b) => weight(b) - weight(a)).shift();
+      if (weight(node) < OPENING_SHARE) break;
       open.add(node);
       rows += node.children.length;
       waiting.push(...node.children.slice(0, OPENING_ROWS));
@@ -75,8 +81,10 @@ export class TreeView {
   }
 
   sort(column, descending) {
+    const by = (index, a, b) => (index < 0 ? 0 : a.values[index] - b.values[index]);
+    const gpu = this.tree.column("gpu");
     const compare = column
-      ? (a, b) => a.values[column - 1] - b.values[column - 1]
+      ? (a, b) => by(column - 1, a, b) || by(gpu, a, b)
       : (a, b) => a.style.label.localeCompare(b.style.label, "en", { numeric: true });
     const isRest = (node) => Number(node.style.kind === "rest");
     this.compare = (a, b) => isRest(a) - isRest(b) || (descending ? compare(b, a) : compare(a, b));
@@ -162,6 +170,11 @@ export class TreeView {
   /** Keeps the matches, the paths to them, which it unfolds, and all that is beneath them. */
   search(query) {
     const found = this.tree.nodes.filter((node) => node.depth && node.style.matches(query));
+    const elsewhere =
+      query &&
+      !found.length &&
+      this.trees.find(({ nodes }) => nodes.some(({ style }) => style.matches(query)));
+    this.hint.textContent = elsewhere ? `“${elsewhere.label}” has matches` : this.tree.hint;
     if (query === this.query && Boolean(query) === Boolean(this.kept)) return found.length;
     this.query = query;
     this.kept = query ? new Set(found) : null;
