@@ -156,6 +156,8 @@ class CallTrees:
             return Style("heading", "All threads")
         if frame.kind == "small":
             return Style("rest", f"{entry.hidden:,} smaller, folded")
+        if frame.kind == "threads":
+            return Style("rest", "Small and background threads", "see Every frame")
         if frame.kind == "import":
             return Style("other", "import", shown(", ".join(entry.modules)))
         if frame.kind != "thread":
@@ -206,7 +208,11 @@ def _top(tree: Tree) -> Entry:
 def _outline_view(tree: Tree, limit: int) -> _View:
     outline = Outline(tree, 0, None, _OUTLINE_PERCENT, unfold=False)
     top = _top(tree)
-    top.children = outline.sections
+    top.children = list(outline.sections)
+    if outline.hidden_threads:
+        threads = Entry(Frame("threads", ""), [], [0] * p.VALUES)
+        threads.hidden = outline.hidden_threads
+        top.children.append(threads)
     return _View("Outline", tree, top, lambda entry: entry.children, limit)
 
 

@@ -1,0 +1,252 @@
+"""The HTML report in a real browser, used as people use it."""
+
+import sqlite3
+
+import pytest
+from viewers.tangles import AWKWARD_NAMES
+
+import nvtxauto
+from nvtxauto.views.html import prepare, render_report, write_report
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+MS = 1_000_000
+COLORS_ON_CANVAS = """async (canvas) => {
+    await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+    const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    return new Set(new Uint32Array(data.buffer)).size;
+}"""
+
+
+@pytest.fixture
+def training(sketch):
+    """One step, whose loader leaves the GPU idle."""
+    trace = sketch().on(10, name="MainThread")
+    trace.draw("""
+        100 app.py:1(main)
+          60 app.py:10(load)
+            0.5 app.py:40(decode)
+              0.2 app.py:50(crop)
+          30 app.py:20(forward)
+          8 app.py:30(log)
+    """)
+    trace.call("cudaLaunchKernel", 61 * MS, 62 * MS).kernel("void ops::gemm<4>()", 65 * MS, 95 * MS)
+    trace.call("cudaDeviceSynchronize", 91 * MS, 96 * MS)
+    return trace.save()
+
+
+@pytest.fixture
+def page(training, export, open_report):
+    return open_report(export(training, "report.html"))
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def names(page):
+    return page.locator(".rows .text > :nth-child(3)")
+
+
+def selected(page):
+    return page.locator("#details .name")
+
+
+def test_tree_shows_times_and_folds_by_keyboard(page):
+    expect(page.locator("#figures")).to_contain_text("GPU busy30.0%")
+    opening = ["MainThread 10", "main", "load", "decode", "forward", "gemm<4>()", "log"]
+    expect(names(page)).to_have_text(opening)
+    expect(page.get_by_role("columnheader")).to_have_text(
+        ["Name", "Total", "Self", "Calls", "GPU", "GPU self", "GPU idle", "Waiting", "Launches"]
+    )
+    main = page.get_by_role("row").filter(has_text="app.py:1").first.locator(".number")
+    expect(main).to_have_text(["100 ms", "2.00 ms", "1", "30.0 ms", "", "70.0 ms", "5.00 ms", "1"])
+
+    press(page, *["ArrowDown"] * 4, "ArrowRight", "ArrowRight")
+    expect(selected(page)).to_contain_text("app.py:50(crop)")
+    press(page, "ArrowLeft", "ArrowLeft", "ArrowLeft", "ArrowLeft")
+    expect(names(page)).to_have_text([name for name in opening if name != "decode"])
+    press(page, "Home", "h")
+    expect(selected(page)).to_contain_text("crop")
+
+
+def test_tree_sorts_searches_and_turns_over(page):
+    page.get_by_role("button", name="Waiting", exact=True).press("Enter")
+    expect(names(page).nth(2)).to_have_text("log")
+    press(page, "/")
+    page.keyboard.type("CROP")
+    expect(names(page)).to_have_text(["MainThread 10", "main", "load", "decode", "crop"])
+    expect(page.locator("#matches")).to_have_text("1 match")
+    press(page, "Enter", "Escape")
+    expect(selected(page)).to_contain_text("crop")
+    expect(names(page)).to_have_count(8)
+
+    page.get_by_label("Kind of tree").select_option("Bottom up")
+    expect(names(page).nth(1)).to_have_text("load")
+    names(page).nth(1).dblclick()
+    expect(names(page).nth(2)).to_have_text("main")
+
+
+def test_a_cause_of_idle_time_leads_to_its_place_in_every_view(page):
+    cause = page.locator(".finding", has_text="idle").get_by_role("button").first
+    expect(cause).to_have_text("load59.5 ms")
+    cause.click()
+    expect(selected(page)).to_contain_text("app.py:10(load)")
+    press(page, "f")
+    expect(page.get_by_role("tab", selected=True)).to_have_text("Flame graph")
+    press(page, "ArrowDown", "ArrowUp", "t")
+    expect(page.get_by_label("Time in view")).to_have_text("78.0 ms in view")
+    expect(page.locator("#details")).to_contain_text("GPU busy meanwhile0.0%")
+
+
+def test_flame_graph_widths_follow_the_measure(page):
+    press(page, "2")
+    canvas = page.locator("canvas")
+    third_row = {"x": 300, "y": 3 * 19 + 9}
+    canvas.hover(position=third_row)
+    expect(page.locator("#tooltip")).to_contain_text("app.py:10(load)")
+    page.get_by_label("Width").select_option("Width: GPU")
+    canvas.click(position=third_row)
+    expect(selected(page)).to_contain_text("app.py:20(forward)")
+
+
+def test_timeline_links_a_kernel_to_the_code_that_launched_it(page):
+    press(page, "3", "ArrowDown")
+    expect(selected(page)).to_have_text("void ops::gemm<4>()")
+    expect(page.locator(".path")).to_have_text("Launched by cudaLaunchKernel < forward < main")
+    expect(page.locator("#details")).to_contain_text("After launch4.00 ms")
+    press(page, "l", "ArrowUp")
+    expect(selected(page)).to_contain_text("forward")
+    expect(page.locator("#details")).to_contain_text("GPU launches1, for 30.0 ms")
+
+
+def test_timeline_zooms_and_pans(page):
+    press(page, "3", "w")
+    in_view = page.get_by_label("Time in view")
+    expect(in_view).to_have_text("66.7 ms in view")
+    press(page, "0")
+    area = page.locator("#panel").bounding_box()
+    width = page.evaluate("document.querySelector('.surface').clientWidth")
+
+    def drag(start, end, y):
+        page.mouse.move(start * width, area["y"] + y)
+        page.mouse.down()
+        page.mouse.move(end * width, area["y"] + y, steps=3)
+        page.mouse.up()
+
+    drag(0.25, 0.5, 25)
+    expect(in_view).to_have_text("25.0 ms in view")
+    second_row = {"x": 0.9 * width, "y": 72 + 42 + 20 + 19 + 9}
+    page.locator("canvas").click(position=second_row)
+    expect(selected(page)).to_contain_text("load")
+    drag(0.9, 0.1, 300)
+    page.locator("canvas").click(position=second_row)
+    expect(selected(page)).to_contain_text("forward")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, 100)
+    expect(in_view).to_have_text("36.4 ms in view")
+
+
+def test_theme_follows_the_system_and_the_button(page):
+    body = page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.emulate_media(color_scheme="dark")
+    expect(body).to_have_css("background-color", "rgb(20, 23, 28)")
+    page.get_by_role("button", name="Light").press("Enter")
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_tables_sort_numbers_as_numbers(shared_trace, export, open_report):
+    trace = shared_trace("torch-transformer-2024")
+    page = open_report(export(trace, "report.html", "-r", "cuda_api_sum,nvtx_startend_sum"))
+    expect(page.locator(".note")).to_contain_text(["no data for nvtx_startend_sum"])
+    press(page, "4")
+    calls = sorted(row[2] for row in nvtxauto.load(trace).report("cuda_api_sum"))
+    column = page.locator(".rows .row > :nth-child(4)")
+    page.get_by_role("button", name="Num Calls").click()
+    expect(column).to_have_text([f"{count:,}" for count in reversed(calls)])
+    page.get_by_role("button", name="Num Calls").click()
+    expect(column).to_have_text([f"{count:,}" for count in calls])
+
+
+@pytest.mark.parametrize(
+    "name", ["torch-2gpu-nccl-2026", "cuda-graph-nodes", "tensorrt-nvtxonly-2022"]
+)
+def test_every_view_draws_a_real_trace(shared_trace, export, open_report, name):
+    page = open_report(export(shared_trace(name), "report.html"))
+    expect(page.get_by_role("tab")).to_have_count(4)
+    for key in "1234":
+        press(page, key, "ArrowDown", "ArrowDown", "Enter")
+        expect(selected(page)).not_to_be_empty()
+        if key in "23":
+            assert page.locator("canvas").evaluate(COLORS_ON_CANVAS) > 20
+
+
+def test_names_stay_text(sketch, tmp_path, open_report):
+    trace = sketch().on(10, name=AWKWARD_NAMES[0])
+    for index, name in enumerate(AWKWARD_NAMES):
+        trace.range(name, 100 * index, 100 * index + 90 - index)
+    trace = trace.load()
+    sections = [prepare(trace, title=name, notes=[name], files=[name]) for name in AWKWARD_NAMES]
+    write_report(sections, tmp_path / "report.html", title=AWKWARD_NAMES[0])
+    page = open_report(tmp_path / "report.html")
+    assert page.title() == AWKWARD_NAMES[0]
+    expect(page.locator("nav button > :first-child")).to_have_text(AWKWARD_NAMES)
+    expect(page.locator(".note")).to_have_text(AWKWARD_NAMES[:1])
+    expect(names(page)).to_have_text([f"{AWKWARD_NAMES[0]} 10", *AWKWARD_NAMES])
+    press(page, "3")
+    for name in AWKWARD_NAMES:
+        press(page, "ArrowRight")
+        expect(selected(page)).to_have_text(name)
+    press(page, "4")
+    expect(page.locator(".rows .row > :first-child")).to_have_text([f":{n}" for n in AWKWARD_NAMES])
+    assert page.locator("img").count() == 0
+
+
+def test_sections_link_their_files_and_outlive_them(training, sketch, tmp_path, open_report):
+    kept = sketch("kept #1?.sqlite").draw("5 app.py:7(evaluate)").save()
+    sections = [
+        prepare(nvtxauto.load(training), title="dropped"),
+        prepare(nvtxauto.load(kept), title="kept", files=[kept]),
+        prepare(sketch("empty.sqlite").load(), title="empty"),
+    ]
+    training.unlink()
+    (tmp_path / "out").mkdir()
+    write_report(sections, tmp_path / "out/report.html")
+    page = open_report(tmp_path / "out/report.html")
+    expect(names(page).nth(1)).to_have_text("main")
+    expect(page.get_by_role("link")).to_have_count(0)
+    press(page, "]")
+    expect(names(page).nth(1)).to_have_text("evaluate")
+    assert page.get_by_role("link").evaluate("link => link.href") == kept.as_uri()
+    page.get_by_role("button", name="empty").click()
+    expect(page.locator("#panel")).to_contain_text("no ranges")
+
+
+def test_report_works_inside_a_frame(training, browser):
+    page = browser.new_page(offline=True)
+    page.set_content("<iframe width=1000 height=600 sandbox=allow-scripts></iframe>")
+    report = render_report([prepare(nvtxauto.load(training))])
+    page.locator("iframe").evaluate("(frame, report) => { frame.srcdoc = report; }", report)
+    expect(names(page.frame_locator("iframe")).nth(1)).to_have_text("main")
+    page.close()
+
+
+def test_a_large_trace_is_folded_and_says_so(sketch, export, open_report):
+    path = sketch().range("needle", 30_000_020, 30_050_090).save()
+    with sqlite3.connect(path) as database:
+        database.execute(
+            "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 499999) "
+            "INSERT INTO NVTX_EVENTS (start, end, eventType, text, globalTid, domainId) "
+            "SELECT 100 * i + 30, 100 * i + 80, 59, 'hay', ?, 0 FROM n",
+            [1 << 48 | 10 << 24 | 10],
+        )
+    database.close()
+    page = open_report(export(path, "report.html"))
+    press(page, "3", "ArrowRight")
+    expect(page.locator("#folding")).to_contain_text("items shorter than 181 ns are folded")
+    expect(page.locator("#details")).to_contain_text("Folded")
+    page.get_by_label("Search names").fill("needle")
+    page.get_by_label("Search names").press("Enter")
+    expect(page.locator("#details")).to_contain_text("Duration50.1 us")
