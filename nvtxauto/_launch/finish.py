@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from contextlib import nullcontext
 
 from nvtxauto._errors import Error
 from nvtxauto._launch import notes, output
@@ -35,6 +37,7 @@ def finish_encoded(settings: str) -> None:
 def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: int) -> None:
     from nvtxauto._launch.summary import print_summary
     from nvtxauto._spool import convert
+    from nvtxauto.views.progress import terminal_progress
 
     options = settings.options
     if not os.path.isdir(spool):
@@ -45,14 +48,15 @@ def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: 
             wanted = ",".join(map(str, options.ranks))
             notes.say(f"no process here had a rank in --ranks {wanted}, so no trace is written")
         return
-    conversion = convert([spool], path)
+    silent = options.quiet or sys.stderr is None
+    with nullcontext() if silent else terminal_progress() as progress:
+        conversion = convert([spool], path, progress=progress)
     if (unheard := conversion.processes - heard) > 0:
         doubt = f" (not checked in {unheard} of {conversion.processes} processes)"
         said = [note + doubt if notes.is_unmatched(note) else note for note in said]
     if not conversion.ranges:
         said.append(f"the run recorded no ranges: {_why_empty(conversion.processes)}")
-    said += conversion.notes()
-    print_summary(path, said, options.quiet, tree=bool(conversion.ranges))
+    print_summary(path, said, options.quiet, conversion)
 
 
 def _why_empty(processes: int) -> str:

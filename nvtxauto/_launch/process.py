@@ -81,6 +81,7 @@ class _Member:
     def __init__(self, settings: Settings, role: str, command: list[str]) -> None:
         self._settings = settings
         self._role = role
+        self._is_worker = role == roles.SPAWNED
         self._tracer: _tracer.Tracer | None = None
         self._regions: Run | None = None
         converts = settings.spool and settings.converts and os.getpid() == settings.first
@@ -106,7 +107,8 @@ class _Member:
         self._tracer.start()
 
     def stop(self) -> None:
-        tracer, self._tracer = self._tracer, None
+        """Close our tracer, or that of a region which is open."""
+        tracer, self._tracer = self._tracer or _tracer.current(), None
         if tracer:
             tracer.close()
 
@@ -116,6 +118,7 @@ class _Member:
         try:
             served = self._role == roles.FORK_SERVER
             self._role = roles.of_fork()
+            self._is_worker = self._role != roles.FORK
             if not self._settings.options.children:
                 self._tracer = self._regions = None  # The tracer has closed itself.
             elif served:
@@ -146,8 +149,10 @@ class _Member:
             _keep_interrupt()
 
     def _describe(self) -> None:
-        rank = roles.rank()
-        _tracer.describe_process(role=self._role, **({} if rank is None else {"rank": str(rank)}))
+        fields = {"role": self._role, "worker": "1" if self._is_worker else "0"}
+        if (rank := roles.rank()) is not None:
+            fields["rank"] = str(rank)
+        _tracer.describe_process(**fields)
 
     def _regions_directory(self, rank: int | None) -> str:
         directory = self._settings.output or ""

@@ -6,6 +6,7 @@ import os
 import sys
 
 MAIN = "main"
+FORK = "fork"
 FORK_SERVER = "fork server"
 TRACKER = "resource tracker"
 SPAWNED = "worker"
@@ -53,7 +54,7 @@ def of_fork() -> str:
     caller = frame and frame.f_globals.get("__name__")
     if frame and caller == "multiprocessing.popen_fork":
         return _of_worker(frame.f_locals.get("process_obj"))
-    return SPAWNED if caller == "multiprocessing.forkserver" else "fork"
+    return SPAWNED if caller == "multiprocessing.forkserver" else FORK
 
 
 def at_exit(role: str) -> str:

@@ -5,21 +5,24 @@ from __future__ import annotations
 import os
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterable
 
 from nvtxauto._launch.notes import say
+from nvtxauto._spool import Conversion
 
 _TREE_LINES = 40
 
 
 def print_summary(
-    path: str, notes: Iterable[str] = (), quiet: bool = False, tree: bool = True
+    path: str, notes: Iterable[str] = (), quiet: bool = False, conversion: Conversion | None = None
 ) -> None:
-    """Print on stderr. `quiet` leaves the notes only."""
-    notes = list(notes)
+    """Print on stderr. `quiet` leaves the notes only. `conversion` made the trace, if any did."""
+    notes = [*notes, *(conversion.notes() if conversion else [])]
+    tree = conversion is None or conversion.ranges > 0
     try:
         if tree and not quiet and sys.stderr is not None:
-            notes += _print_tree(path)
+            notes += _print_tree(path, converted=conversion is not None)
     finally:
         for note in dict.fromkeys(notes):
             say(note)
@@ -29,14 +32,20 @@ def print_summary(
         say(f"wrote {shown}{more}")
 
 
-def _print_tree(path: str) -> list[str]:
+def _print_tree(path: str, converted: bool) -> list[str]:
+    from nvtxauto._analysis.remarks import remarks
     from nvtxauto._analysis.trace import load
+    from nvtxauto._analysis.tree import build_tree
+    from nvtxauto.views.progress import terminal_progress
     from nvtxauto.views.tree import print_tree
 
-    trace = load(path)
-    print_tree(trace.tree(), file=sys.stderr, max_lines=_TREE_LINES)
+    with terminal_progress() as progress:
+        trace = load(path, progress=progress)
+        root = build_tree(trace, progress=progress)
+    print_tree(root, file=sys.stderr, max_lines=_TREE_LINES)
     sys.stderr.flush()
-    return trace.notes
+    # A recorded trace needs no repairs, and its conversion has told of the losses.
+    return list(remarks(trace._facts, Counter(), from_spool=True)) if converted else trace.notes
 
 
 def short_path(path: str) -> str:

@@ -22,8 +22,6 @@ MODULES = [
     "test_contextlib",
     "test_contextlib_async",
 ]
-# Tests that may fail when traced, with the reason.
-EXCEPTIONS = {}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +57,7 @@ def test_same_results_and_a_balanced_trace(interpreter, tmp_path, module):
         changed = {
             test: traced["failures"].get(test, outcome)
             for test, outcome in traced["outcomes"].items()
-            if outcome != plain["outcomes"].get(test) and not test.endswith(tuple(EXCEPTIONS))
+            if outcome != plain["outcomes"].get(test)
         }
         assert not changed, "\n".join(f"{test}\n{text}" for test, text in changed.items())
 

@@ -168,6 +168,12 @@ def test_a_run_without_ranges_says_so_and_names_near_matches(tmp_path):
     assert "jsno" in result.stderr and "json" in result.stderr
 
 
+def test_a_loss_is_told_once(tmp_path):
+    code = "def f(): pass\nfor _ in range(100_000): f()"
+    result = cli("--max-size", "1MB", "-c", code, cwd=tmp_path)
+    assert result.stderr.count("nvtxauto: dropped") == 1
+
+
 def test_nvtx_disable(tmp_path):
     result = cli("-c", "print(1)", cwd=tmp_path, env={"NVTX_DISABLE": "1"})
     assert result.stdout == "1\n" and "NVTX_DISABLE" in result.stderr

@@ -50,6 +50,7 @@ def test_children_are_in_the_trace(folder, how):
     assert calls(folder / "t.sqlite")["work"] == 1
     [child] = callers(folder / "t.sqlite", "work")
     assert child["role"].lower().endswith((ROLES[how].lower(), "poolworker-1"))
+    assert child["worker"] == str(int("orker" in ROLES[how]))
     assert not (folder / "t.sqlite.spool").exists()
     assert result.stderr == ""
 
@@ -161,7 +162,7 @@ def test_exec_picks_and_names_ranks(folder):
         ("family.py", "0"),
         ("family.py", "2"),
     ]
-    assert "work" in result.stderr and result.stdout == ""
+    assert "family.py, rank 2" in result.stderr and result.stdout == ""
 
 
 def test_a_launcher_per_rank_in_a_shared_directory(folder):
@@ -192,6 +193,12 @@ def test_each_rank_has_its_own_windows(folder):
         [trace] = (folder / f"out/rank{rank}").glob("*.sqlite")
         assert calls(trace)["work"] == 1
     assert not (folder / "out/.spool").exists()
+
+
+def test_a_window_that_no_process_meets_is_named_and_leaves_nothing(folder):
+    result = cli("--window", "wrok:1", "family.py", "subprocess", cwd=folder)
+    assert result.stderr.count("matched nothing") == 1
+    assert os.listdir(folder) == ["family.py"]
 
 
 def test_exec_converts_after_a_kill_and_dies_the_same_way(folder):
