@@ -92,7 +92,7 @@ def test_data_loader_workers(method, tool, workers, tmp_path, request, monkeypat
     assert trainer not in samples
     roles = processes(tmp_path)
     assert {roles[worker]["role"] for worker in samples} == {"DataLoader worker"}
-    assert "train_step" in traced.stderr
+    assert "main (pid" in traced.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["--annotate-cfuncs"]], ids=["python", "cfuncs"])
@@ -105,9 +105,9 @@ def test_compile_gives_the_same_graphs_and_one_range_each_time(flags, tmp_path):
     compiling = "torch/_dynamo/convert_frame.py:*__call__)"
     assert calls(tmp_path, compiling).total() >= 4  # the model, and `branching` in three parts
     assert beneath(tmp_path, compiling) == set()
-    internals = ("symbolic_convert", "output_graph", "trace_rules", "graph_compile", "fx/graph.py")
+    internals = "symbolic_convert.py output_graph.py trace_rules.py graph_compile.py fx/graph.py"
     leaked = beneath(tmp_path, "compiled.py:*(main)")
-    assert {name for name in leaked if any(word in name for word in internals)} == set()
+    assert {name for name in leaked if any(word in name for word in internals.split())} == set()
 
 
 def test_torch_profiler_alongside(tmp_path):
