@@ -225,3 +225,14 @@ def test_an_nsys_report(nsys, tmp_path):
     assert export.read_bytes().startswith(b"SQLite")
     cli("stats", "report.nsys-rep", "--sqlite", "kept.db", "-o.", cwd=tmp_path, env=found)
     assert ":whole" in (tmp_path / "kept_nvtx_sum.csv").read_text()
+
+
+def test_numbers_of_every_length(stats, tmp_path):
+    times = sorted({s * (10**n + d) for s in (1, -1) for n in range(19) for d in (-1, 0, 23)})
+    made = Made()
+    for time in times:
+        made.event("r", time, time)
+    made.save(tmp_path / "t")
+    for unit, spell in ("ns", str), ("ms", lambda time: f"{time * (1 / 1e6):.4f}"):
+        lines = stats("t", "-rnvtxpptrace", f"-fcsv:nohdr:time={unit}").stdout.splitlines()
+        assert [line.split(",")[0] for line in lines] == list(map(spell, times))

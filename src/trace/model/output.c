@@ -60,46 +60,74 @@ void na_put_repeated(na_output *out, char character, size_t count)
     }
 }
 
-/* Writes exactly `count` digits, two at a time, so that they end just before `end`. */
-static void write_digits(char *end, uint64_t value, int count)
+#define EIGHT_DIGITS UINT64_C(100000000)
+#define ZEROS UINT64_C(0x3030303030303030)
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "digits are stored a word at a time");
+
+/* The eight digits of a number below 10^8, one in each byte and the first in the lowest. It halves
+ * all groups of digits at once: multiplying and shifting divides by 100, and then by 10. */
+NA_INLINE uint64_t spread_digits(uint64_t value)
 {
-    static const char pairs[] = "00010203040506070809101112131415161718192021222324"
-                                "25262728293031323334353637383940414243444546474849"
-                                "50515253545556575859606162636465666768697071727374"
-                                "75767778798081828384858687888990919293949596979899";
-    for (; count >= 2; count -= 2, value /= 100)
-        memcpy(end -= 2, &pairs[value % 100 * 2], 2);
-    if (count)
-        end[-1] = (char)('0' + value);
+    uint64_t fours = value / 10000 | value % 10000 << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007F0000007FU;
+    uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000F000F000F000FU;
+    return tens | (twos - tens * 10) << 8;
 }
 
-static uint64_t power_of_ten(int exponent)
+NA_INLINE char *write_eight(char *next, uint64_t value)
 {
-#define FOUR(first) first, (first)*10, (first)*100, (first)*1000
-    static const uint64_t powers[] = {FOUR(1ULL), FOUR(10000ULL), FOUR(100000000ULL),
-                                      FOUR(1000000000000ULL), FOUR(10000000000000000ULL)};
-    return powers[exponent];
+    uint64_t text = spread_digits(value) | ZEROS;
+    memcpy(next, &text, sizeof text);
+    return next + sizeof text;
+}
+
+/* Leaves out leading zeros, and may overwrite the bytes that follow. */
+NA_INLINE char *write_up_to_eight(char *next, uint64_t value)
+{
+    if (value < 10) {
+        *next = (char)('0' + value);
+        return next + 1;
+    }
+    uint64_t digits = spread_digits(value);
+    int zeros = __builtin_ctzll(digits) / 8;
+    uint64_t text = (digits | ZEROS) >> zeros * 8;
+    memcpy(next, &text, sizeof text);
+    return next + sizeof text - zeros;
+}
+
+NA_INLINE char *write_digits(char *next, uint64_t value)
+{
+    if (value < EIGHT_DIGITS)
+        return write_up_to_eight(next, value);
+    uint64_t high = value / EIGHT_DIGITS;
+    if (high < EIGHT_DIGITS)
+        next = write_up_to_eight(next, high);
+    else
+        next = write_eight(write_up_to_eight(next, high / EIGHT_DIGITS), high % EIGHT_DIGITS);
+    return write_eight(next, value % EIGHT_DIGITS);
 }
 
 /* Writes the number with `decimals` of its digits after a point. */
 NA_INLINE void put_number(na_output *out, int64_t value, int decimals)
 {
     enum {
-        LONGEST = 40
+        LONGEST = 48
     };
     if (NA_UNLIKELY(out->capacity - out->length <= LONGEST) && !na_output_make_room(out, LONGEST))
         return;
     char *next = out->bytes + out->length;
-    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value, scale = 1;
     if (value < 0)
         *next++ = '-';
-    uint64_t whole = decimals ? magnitude / power_of_ten(decimals) : magnitude;
-    int digits = (64 - __builtin_clzll(whole | 1)) * 1233 >> 12; /* 1233 / 4096 is log10(2) */
-    digits += (whole | 1) >= power_of_ten(digits);
-    write_digits(next += digits, whole, digits);
-    if (decimals) {
-        *next++ = '.';
-        write_digits(next += decimals, magnitude % power_of_ten(decimals), decimals);
+    for (int i = 0; i < decimals; i++)
+        scale *= 10;
+    next = write_digits(next, magnitude / scale);
+    if (decimals) { /* a leading 1 keeps the fraction's zeros, and the point replaces it */
+        char *point = next;
+        next = write_digits(point, scale + magnitude % scale);
+        *point = '.';
     }
     out->length = (size_t)(next - out->bytes);
 }
