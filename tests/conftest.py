@@ -32,6 +32,9 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     """Deselect tests of what this Python does not have. Unlike a skip, nothing is missing."""
+    for item in items:
+        if "browser" in item.fixturenames:  # Chromium has an allocator of its own.
+            item.add_marker("unsanitized")
     other = [item for item in items if not all(m.args[0] for m in item.iter_markers("only_if"))]
     config.hook.pytest_deselected(items=other)
     items[:] = [item for item in items if item not in other]
