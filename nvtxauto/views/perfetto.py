@@ -8,9 +8,10 @@ from nvtxauto import _timeline
 
 if TYPE_CHECKING:
     from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
 
 
-def write_perfetto(trace: Trace, file: BinaryIO, progress: _timeline._Progress = None) -> None:
+def write_perfetto(trace: Trace, file: BinaryIO, progress: Progress | None = None) -> None:
     names = tuple(process.name for process in trace._processes)
     file.flush()
     _timeline.write_perfetto(trace._capsule, file.fileno(), names, progress)

@@ -14,6 +14,7 @@ from nvtxauto.views.text import printable
 
 if TYPE_CHECKING:
     from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
 
 Key = tuple[str, int, str]  # file, line, function
 Counts = tuple[int, int, float, float]  # calls, primitive calls, self seconds, total seconds
@@ -24,7 +25,7 @@ _ZERO: Counts = (0, 0, 0.0, 0.0)
 _MARSHAL_VERSION = 4  # every Python 3 that is still in use reads it
 
 
-def write_pstats(trace: Trace, file: BinaryIO, progress: _timeline._Progress = None) -> None:
+def write_pstats(trace: Trace, file: BinaryIO, progress: Progress | None = None) -> None:
     key_of = cache(lambda tag: _key(trace, *tag))
     functions: dict[Key, Counts] = {}
     callers: dict[Key, dict[Key, Counts]] = defaultdict(dict)

@@ -12,11 +12,12 @@ from nvtxauto.views.text import printable
 
 if TYPE_CHECKING:
     from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
-def write_speedscope(trace: Trace, file: BinaryIO, progress: _timeline._Progress = None) -> None:
+def write_speedscope(trace: Trace, file: BinaryIO, progress: Progress | None = None) -> None:
     processes = tuple(process.name for process in trace._processes)
     file.write(f'{{"$schema":"{_SCHEMA}","profiles":'.encode())
     file.flush()

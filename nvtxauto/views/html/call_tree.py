@@ -16,8 +16,8 @@ from nvtxauto.views.outline import Entry, Outline
 from nvtxauto.views.text import duration
 
 if TYPE_CHECKING:
-    from nvtxauto import _timeline
     from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
 
 _OUTLINE_PERCENT = 0.02
 _CAUSES = 4
@@ -97,7 +97,7 @@ class _View:
 
 
 class CallTrees:
-    def __init__(self, trace: Trace, limit: int, progress: _timeline._Progress) -> None:
+    def __init__(self, trace: Trace, limit: int, progress: Progress | None) -> None:
         exact = whole_tree(trace, make_shape(kernels=True), progress)
         self.frames = exact.paths.frames
         self._several_processes = len(trace._processes) > 1

@@ -19,6 +19,7 @@ from nvtxauto.views.text import duration, printable
 if TYPE_CHECKING:
     from nvtxauto._analysis.table import Table
     from nvtxauto._analysis.trace import Trace
+    from nvtxauto.views.progress import Progress
 
 DEFAULT_REPORTS = (
     "cuda_gpu_kern_sum",
@@ -74,7 +75,7 @@ def prepare(
     reports: Iterable[str] | None = None,
     files: Iterable[str | os.PathLike[str]] = (),
     notes: Iterable[str] = (),
-    progress: _timeline._Progress = None,
+    progress: Progress | None = None,
 ) -> Section:
     """Return the section for `trace`, with those of `reports` that have data, linking `files`."""
     names = [check_name(name) for name in (DEFAULT_REPORTS if reports is None else reports)]
@@ -100,16 +101,16 @@ def prepare(
             "findings": trees.findings(),
             "tree": trees.data(detail.paths, stylist),
             "tables": [t._replace(rows=t.rows[: detail.rows])._asdict() for t in tables],
-            "timeline": {
-                "origin": timeline.start,
-                "span": span,
-                "processes": processes,
-                "styles": [stylist.of_box(box) for box in timeline.styles],
-                "note": _folding_note(timeline),
-            },
         }
-        head = json.dumps(data, separators=(",", ":"))
-        versions.append(zlib.compress(f"{head}\n{timeline.tracks}".encode(), 4))
+        about_timeline = {
+            "origin": timeline.start,
+            "span": span,
+            "processes": processes,
+            "styles": [stylist.of_box(box) for box in timeline.styles],
+            "note": _folding_note(timeline),
+        }
+        lines = [json.dumps(part, separators=(",", ":")) for part in (data, about_timeline)]
+        versions.append(zlib.compress("\n".join([*lines, timeline.tracks]).encode(), 4))
     paths = tuple(os.path.abspath(file) for file in files)
     return Section(title or os.path.basename(trace.path), paths, span, tuple(versions))
 

@@ -1,5 +1,5 @@
-// One section's data. It lies in the page as two deflated lines of JSON. The second holds the
-// timeline's tracks, and is parsed only when they are shown.
+// One section's data. It lies in the page as three deflated lines of JSON. The last two hold the
+// timeline, and are parsed only when it is shown.
 
 import { byId } from "./dom.js";
 import { Style } from "./style.js";
@@ -15,7 +15,9 @@ async function inflate(base64) {
 }
 
 export async function loadSection(index) {
-  const [head, tracks] = (await inflate(byId(`section-${index}`).textContent)).split("\n");
+  const [head, ...timelineLines] = (await inflate(byId(`section-${index}`).textContent)).split(
+    "\n",
+  );
   const data = JSON.parse(head);
   const unpack = (styles) => styles.map((fields) => new Style(fields));
   const treeStyles = unpack(data.tree.styles);
@@ -26,9 +28,12 @@ export async function loadSection(index) {
     findings: data.findings,
     tables: data.tables,
     trees: data.tree.views.map((view) => new CallTree(view, data.tree.columns, treeStyles)),
-    hasTimeline: tracks !== "[]",
+    hasTimeline: timelineLines[1] !== "[]",
     get timeline() {
-      timeline ??= new Timeline(data.timeline, JSON.parse(tracks), unpack(data.timeline.styles));
+      if (!timeline) {
+        const [about, tracks] = timelineLines.map((line) => JSON.parse(line));
+        timeline = new Timeline(about, tracks, unpack(about.styles));
+      }
       return timeline;
     },
   };

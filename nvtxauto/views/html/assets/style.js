@@ -3,6 +3,7 @@
 const FUNCTION_NAME = /^(.*:\d+)\((.*)\)$/;
 const KERNEL_NOISE =
   /\bvoid |(\w+|<unnamed>|\(anonymous namespace\))::|\((unsigned )?(int|long|bool)\)/g;
+const QUALIFIER = /^(([A-Za-z_]\w*|<locals>)(\.|::))+(?=[A-Za-z_<])/;
 const INSTANCE_NUMBERS = /\d+/g;
 
 // Hues of the kinds that always look alike. Libraries and manual ranges get the others.
@@ -36,6 +37,7 @@ export class Style {
     this.color = color;
     const parts = kind === "own" || kind === "library" ? FUNCTION_NAME.exec(name) : null;
     this.label = parts ? parts[2] : kind === "kernel" ? kernelLabel(name) : name;
+    this.brief = kind === "kernel" ? this.label : this.label.replace(QUALIFIER, "");
     this.place = parts ? parts[1] : group;
   }
 

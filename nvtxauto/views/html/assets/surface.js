@@ -94,7 +94,7 @@ export class Surface {
   }
 
   /** Draws a named box, cut to the canvas. A search fades the boxes that it does not match. */
-  box(style, { left, right, top, height, query, label = style.label, opacity = 1 }) {
+  box(style, { left, right, top, height, query, suffix = "", opacity = 1 }) {
     const x = Math.max(0, left);
     const width = Math.min(this.right, right) - x;
     const faded = query !== "" && !style.matches(query);
@@ -105,6 +105,8 @@ export class Surface {
     this.context.globalAlpha = faded ? 0.45 : 1;
     if (width > 24 && height > 12) {
       const middle = top + height / 2 + 0.5;
+      const fits = this.context.measureText(style.label).width <= width - 8;
+      const label = (fits ? style.label : style.brief) + suffix;
       const used = 10 + this.write(label, this.colors.text, x + 4, middle, width - 8);
       this.context.globalAlpha *= 0.65;
       if (width - used > 80)

@@ -125,7 +125,7 @@ export class TimelinePainter {
         Object.assign(box, { left: pixel, right: pixel + (style.kind === "mark" ? 3 : 1) });
       if (counts[i] > 1 && width > 3) {
         box.opacity = 0.3 + extras[i] / 400;
-        box.label = `${count(counts[i])} folded: ${style.label}`;
+        box.suffix = ` +${count(counts[i] - 1)} folded`;
       }
       this.surface.box(style, box);
     }
@@ -165,7 +165,9 @@ export class TimelinePainter {
     }
     context.strokeStyle = colors.accent;
     context.lineWidth = 1.25;
+    context.globalAlpha = links.length > 10 ? 0.55 : 1;
     context.stroke();
+    context.globalAlpha = 1;
     surface.outline(...this.bounds(selection));
   }
 
