@@ -67,10 +67,6 @@ class Facts:
         return described
 
     @cached_property
-    def domains(self) -> set[str]:
-        return {fields.get("name", "") for _, _, fields in self._of_kind("domain")}
-
-    @cached_property
     def muted(self) -> list[Muted]:
         return [
             Muted(fields.get("name", ""), _number(fields.get("calls", "")), time, process)
@@ -87,6 +83,6 @@ class Facts:
         return counts
 
     @cached_property
-    def cuts(self) -> list[str]:
-        """The reason for each."""
-        return [fields.get("reason", "") for _, _, fields in self._of_kind("cut")]
+    def cuts(self) -> list[tuple[str, int]]:
+        """The reason for each, and the index of its process."""
+        return [(fields.get("reason", ""), process) for _, process, fields in self._of_kind("cut")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from nvtxauto._analysis.facts import Facts
 from nvtxauto.views.text import printable
@@ -15,18 +15,25 @@ _DROPPED = {
     "held": "that other threads still held when the capture ended",
 }
 _CUTS = {
-    "crash": "a process died without ending its trace: its open ranges stop at its last event",
-    "running": "a process was still running: its open ranges stop where the trace was read",
+    "crash": "{} ended abruptly (os._exit, a signal or a crash): open ranges stop at that point",
+    "running": "{} had not finished: open ranges stop where the trace was read",
 }
 _REPAIRS = {
-    "repaired": "moved {} onto the capture's clock: nsys closed them, on another, when it ended",
-    "open": "stopped {} at the last event: the file gives them no end",
-    "backwards": "gave {} no duration: they end before they start",
+    "repaired": "corrected the clock of {} that nsys closed when the capture ended",
+    "open": "stopped {} without an end at the last event",
+    "backwards": "gave no duration to {} whose end is before the start",
 }
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _who(processes: Sequence[Mapping[str, str]]) -> str:
+    if processes[1:]:
+        return f"{len(processes):,} processes"
+    role = processes[0].get("role")
+    return f"the process {printable(role[:100])!r}" if role else "a process"
 
 
 def remarks(facts: Facts, repairs: Mapping[str, int], from_spool: bool) -> Iterator[str]:
@@ -35,8 +42,13 @@ def remarks(facts: Facts, repairs: Mapping[str, int], from_spool: bool) -> Itera
         if repairs[kind]:
             yield text.format(counted(repairs[kind], "range"))
     for reason, text in _CUTS.items():
-        if reason in facts.cuts and not (from_spool and reason == "running"):
-            yield text
+        described = [
+            facts.processes.get(index, {}) for cut, index in set(facts.cuts) if cut == reason
+        ]
+        # Workers of a pool always leave abruptly.
+        described = [p for p in described if reason != "crash" or p.get("worker") != "1"]
+        if described and not (from_spool and reason == "running"):
+            yield text.format(_who(described))
     for reason, count in facts.dropped.items():
         if count and not (from_spool and reason in ("max-size", "disk", "memory")):
             yield f"dropped {counted(count, 'range')} {_DROPPED.get(reason, printable(reason))}"

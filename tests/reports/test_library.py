@@ -152,7 +152,7 @@ def test_the_spool_of_a_killed_run(tmp_path):
     trace = nvtxauto.load(spool)
     last = dict(zip(trace.ranges().columns, trace.ranges()[-1], strict=True))
     assert (last["name"], last["cut"]) == ("job.py:2(work)", True)
-    assert "died" in trace.notes[0]
+    assert "ended abruptly" in trace.notes[0]
     assert sorted(spool.iterdir()) == before
     with pytest.raises(nvtxauto.TraceError, match=r"name .*\.spool instead"):
         nvtxauto.load(tmp_path / "t.sqlite")

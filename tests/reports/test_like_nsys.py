@@ -4,15 +4,17 @@ import csv
 import io
 import json
 import lzma
+import random
 import re
+import sys
 
 import pytest
-from made_traces import Made, random_trace
+from made_traces import PUSH_POP, START_END, Made, random_trace
 
 import nvtxauto
 from nvtxauto._analysis.reports import NAMES, REPORTS, has_data
 from nvtxauto.views.table import render
-from support import SHARED, cli, run, write
+from support import SHARED, cli, run, under_nsys, write
 
 TRACES = """cuda-graph-nodes cuda-nonvtx-2021 julia-onekernel-2023 mpi-saxpy-2022
 tensorrt-nvtxonly-2022 torch-2gpu-nccl-2026 torch-graphs-2024 torch-train-autograd
@@ -85,6 +87,44 @@ def test_formats(nsys, tmp_path, format):
     reports = ["nvtx_sum", "cuda_gpu_mem_size_sum", "nvtx_gpu_proj_sum"]
     ours, theirs = written_files(nsys, trace, reports, "-f", format)
     assert ours == theirs
+
+
+def test_rows_with_equal_totals(nsys, tmp_path):
+    draw, made = random.Random(1), Made()
+    for id, label in enumerate(["Unknown", "Host-to-Device", "Device-to-Host"]):
+        made.add("ENUM_CUDA_MEMCPY_OPER", id=id, label=label)
+        made.work("MEMCPY", 0, 2, None, bytes=[5500, 2900, 3000][id], copyKind=id)
+    for id in range(300):
+        start = id * 100
+        made.event(f"r{draw.randrange(90)}", start, start + 5, draw.choice([PUSH_POP, START_END]))
+        made.call(f"c{draw.randrange(99)}_v7000", start + 1, start + draw.randint(2, 3), id)
+        made.kernel(f"k{draw.randrange(99)}", start + 9, start + draw.randint(10, 12), id)
+    ours, theirs = written_files(nsys, made.save(tmp_path / "ties.sqlite"), NAMES)
+    assert ours == theirs
+
+
+def test_open_ranges_in_exports_whose_times_were_shifted(nsys, tmp_path):
+    code = "import nvtxauto as n\nn.push_range('open'), n.start_range('too')\nwith n.range('in'): 0"
+    plain = nvtxauto.load(under_nsys(nsys, sys.executable, "-c", code, cwd=tmp_path)[0]).ranges()
+    assert [row[2:4] for row in plain] == [(0, "open"), (1, "in"), (0, "too")]
+    assert all(0 < row[4] <= row[5] < 10**11 for row in plain)
+    for flag in "--ts-normalize=true", "--ts-shift=4000000000000":
+        run(
+            nsys,
+            "export",
+            "-t",
+            "sqlite",
+            "-f",
+            "true",
+            "-o",
+            "s",
+            flag,
+            "report.nsys-rep",
+            cwd=tmp_path,
+        )
+        shifted = nvtxauto.load(tmp_path / "s").ranges()
+        assert len({ours[4] - row[4] for ours, row in zip(shifted, plain, strict=True)}) == 1
+        assert [row[6:] for row in shifted] == [row[6:] for row in plain]
 
 
 def test_a_trace_of_our_recorder(nsys, tmp_path):

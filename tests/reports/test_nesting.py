@@ -112,13 +112,13 @@ def test_ranges_that_nsys_closed_on_another_clock(load, offset):
         (15, 1000, 0, True),
         (900, 1010, 0, False),
     ]
-    assert "moved 2 ranges" in trace.notes[0]
+    assert "clock of 2 ranges" in trace.notes[0]
 
 
 def test_missing_and_backward_ends(load):
     trace = load(Made().event("open", 1).event("back", 9, 4).event("mark", 20, kind=MARK))
     assert pick(trace, "end_ns", "cut") == [(20, True), (9, False)]
-    assert [note[:15] for note in trace.notes] == ["stopped 1 range", "gave 1 range no"]
+    assert [note[:15] for note in trace.notes] == ["stopped 1 range", "gave no duratio"]
 
 
 def test_cuts_end_ranges(load):
@@ -134,7 +134,8 @@ def test_cuts_end_ranges(load):
         ("later", 58, False, False),
         ("other", 90, False, False),
     ]
-    assert "died" in trace.notes[0]
+    assert trace.notes[0].startswith("a process ended abruptly")
+    assert load(made.fact("1\tprocess\tworker=1")).notes == []
 
 
 def test_facts(load):

@@ -23,7 +23,7 @@ enum {
 
 enum {
     ROWS_PER_WORKER = 20000,
-    CAPTURE_SLACK_NS = 1000000000, /* open ranges are closed a little after the capture's end */
+    CAPTURE_SLACK_NS = 1000000000, /* events can come a little after the capture's end */
 };
 
 NA_INLINE int64_t later(int64_t a, int64_t b)
@@ -61,29 +61,28 @@ static na_lane *switch_lane(na_part *part, uint64_t global_id, bool start_end)
 }
 
 /* nsys closes the ranges that are open when a capture ends with times on the system clock: both
- * times of a push/pop range, and the end of a start/end range. Such an end lies nearer to the
- * capture's end on that clock than on the file's own. */
+ * times of a push/pop range, and the end of a start/end range. Takes a range that ends after the
+ * capture, and leaves it alone if it is just a little late, or would still be outside. */
 NA_COLD static void repair_clock(na_part *part, na_range *range)
 {
-    int64_t offset = part->reader->capture_start;
-    int64_t excess = range->end - part->reader->capture_duration;
-    if (excess <= offset / 2 || excess > offset + CAPTURE_SLACK_NS || range->end < offset)
+    const na_reader *reader = part->reader;
+    int64_t offset = reader->clock_offset, excess = range->end - reader->capture_end;
+    if ((excess <= offset / 2 && excess <= CAPTURE_SLACK_NS) || excess > offset + CAPTURE_SLACK_NS)
         return;
-    int64_t start = range->start;
-    if (!(range->flags & NA_RANGE_START_END) && start >= offset)
+    int64_t start = range->start, end = range->end - offset;
+    if (!(range->flags & NA_RANGE_START_END) && start - offset >= reader->capture_start)
         start -= offset;
-    if (start > range->end - offset)
+    if (start > end || end < reader->capture_start)
         return;
     range->start = start;
-    range->end -= offset;
+    range->end = end;
     range->flags |= NA_RANGE_CUT;
     part->repaired++;
 }
 
 NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
 {
-    int64_t duration = part->reader->capture_duration;
-    if (NA_UNLIKELY(range.end > duration && duration > 0) && !(range.flags & NA_RANGE_OPEN))
+    if (NA_UNLIKELY(range.end > part->reader->capture_end) && !(range.flags & NA_RANGE_OPEN))
         repair_clock(part, &range);
     if (NA_UNLIKELY(range.end < range.start)) {
         range.end = range.start;

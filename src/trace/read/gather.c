@@ -92,6 +92,7 @@ static int list_open_rows(na_reader *reader)
     na_trace *trace = reader->trace;
     size_t capacity = 0;
     for (size_t i = 0; i < trace->range_count; i++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): lanes filled them all
         if (!(trace->ranges[i].flags & NA_RANGE_OPEN))
             continue;
         if (!NA_RESERVE(trace->open_rows, capacity, trace->open_count + 1))

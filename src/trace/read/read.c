@@ -34,23 +34,48 @@ static int read_strings(na_reader *reader)
                             reader);
 }
 
-static int take_capture(void *context, int64_t row, sqlite3_value **columns)
+typedef struct {
+    int64_t start, duration;
+    int64_t shift; /* that `nsys export --ts-shift` or `--ts-normalize` added to every time */
+} capture;
+
+static int take_details(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
-    na_reader *reader = context;
-    int64_t start = sqlite3_value_int64(columns[0]), duration = sqlite3_value_int64(columns[1]);
-    if (start > 0 && start <= NA_TIME_LIMIT && duration > reader->capture_duration &&
-        duration <= NA_TIME_LIMIT) {
-        reader->capture_start = start;
-        reader->capture_duration = duration;
+    capture *found = context;
+    if (sqlite3_value_int64(columns[1]) > found->duration) {
+        found->start = sqlite3_value_int64(columns[0]);
+        found->duration = sqlite3_value_int64(columns[1]);
     }
+    return 0;
+}
+
+static int take_setting(void *context, int64_t row, sqlite3_value **columns)
+{
+    (void)row;
+    const char *name = (const char *)sqlite3_value_text(columns[0]);
+    if (name && strcmp(name, "EXPORT_CONFIG_TIME_SHIFT") == 0)
+        ((capture *)context)->shift = sqlite3_value_int64(columns[1]);
     return 0;
 }
 
 static int read_capture(na_reader *reader)
 {
-    return na_database_scan(&reader->database, "ANALYSIS_DETAILS", "startTime? duration?",
-                            NA_ALL_ROWS, take_capture, reader);
+    static const char *const settings[] = {"META_DATA_EXPORT", "EXPORT_META_DATA"};
+    na_database *database = &reader->database;
+    capture found = {0};
+    int error = na_database_scan(database, "ANALYSIS_DETAILS", "startTime? duration?", NA_ALL_ROWS,
+                                 take_details, &found);
+    for (size_t i = 0; !error && i < NA_COUNT(settings); i++)
+        error = na_database_scan(database, settings[i], "name? value?", NA_ALL_ROWS, take_setting,
+                                 &found);
+    const int64_t limit = NA_TIME_LIMIT / 2;
+    bool known = found.duration > 0 && found.duration < limit && found.shift > -limit &&
+                 found.shift < found.start && found.start < limit;
+    reader->capture_end = known ? found.shift + found.duration : NA_TIME_LIMIT;
+    reader->capture_start = found.shift;
+    reader->clock_offset = known ? found.start - found.shift : 0;
+    return error;
 }
 
 static void widen(na_trace *trace, int64_t start, int64_t end)

@@ -96,8 +96,10 @@ struct na_reader {
     na_trace *trace;
     na_read_outcome *outcome;
     na_database database;
-    na_map string_ids;                       /* from StringIds.id to a na_string plus one */
-    int64_t capture_start, capture_duration; /* ANALYSIS_DETAILS; the duration is 0 if unknown */
+    na_map string_ids; /* from StringIds.id to a na_string plus one */
+    /* The capture's span on the file's clock, and by how much the system's clock is ahead of
+     * that one. The end is NA_TIME_LIMIT where the file does not say. */
+    int64_t capture_start, capture_end, clock_offset;
     /* Until threads.c has run, a call's thread and an operation's process are numbers in these. */
     na_keys calling_threads, gpu_processes;
     bool *wanted_threads, *wanted_processes;

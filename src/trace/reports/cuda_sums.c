@@ -70,6 +70,7 @@ static void add_size_row(na_summary *summary, const na_statistics *statistics, n
     na_add_rounded(summary, (double)statistics->maximum / megabyte);
     na_add_rounded(summary, statistics->deviation / megabyte);
     na_add_cell(summary, name);
+    na_add_integer(summary, statistics->total);
 }
 
 /* Frees the groups. `error` is that of filling them. */
@@ -181,7 +182,7 @@ int na_cuda_api_sum(na_trace *trace, unsigned options, na_job *job, na_table **t
 {
     (void)options;
     static const layout how = {
-        TIME_SUMMARY("Num Calls", "Name"), add_api_row, {{1, true}, {8, false}, {-1, false}}};
+        TIME_SUMMARY("Num Calls", "Name"), add_api_row, {{1, true}, {-1, false}}};
     groups calls = {.job = job};
     int error = 0;
     for (size_t i = 0; !error && i < trace->call_count; i++)
@@ -222,9 +223,13 @@ int na_cuda_gpu_mem_size_sum(na_trace *trace, unsigned options, na_job *job, na_
          {"Min (MB)", NA_REAL, 3, false},
          {"Max (MB)", NA_REAL, 3, false},
          {"StdDev (MB)", NA_REAL, 3, false},
-         {"Operation", NA_TEXT, 0, false}},
+         {"Operation", NA_TEXT, 0, false},
+         {"Bytes", NA_INTEGER, 0, false}},
         add_size_row,
-        {{0, true}, {7, false}, {-1, false}},
+        {{8, true}, {7, false}, {-1, false}},
     };
-    return summarize_memory(trace, &how, job, table);
+    int error = summarize_memory(trace, &how, job, table);
+    if (!error)
+        (*table)->field_count--; /* the exact total only decides the order */
+    return error;
 }
