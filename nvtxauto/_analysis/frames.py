@@ -48,7 +48,7 @@ class Frame(NamedTuple):
     @property
     def machinery(self) -> bool:
         """Whether this is part of `import` itself."""
-        return self.module.startswith(_IMPORT_MACHINERY)
+        return self.module == "importlib" or self.module.startswith(_IMPORT_MACHINERY)
 
     @property
     def module_body(self) -> bool:

@@ -18,6 +18,8 @@ _WAITING = re.compile(
     r"|\.(wait|recv)$",
     re.IGNORECASE,
 )
+# DDP waits for the gradients in here. From three ranks on, the median tells that from work.
+_MAYBE_WAITING = ("Tensor.backward", "_engine_run_backward")
 
 
 class Spread(NamedTuple):
@@ -78,6 +80,7 @@ class Ranks:
         if len(self.names) < 2:
             return
         one_run = run_ns / len(self.names)
+        import_ns = 0.0
         excess = [0.0] * len(self.names)
         worst = [(0.0, 0)] * len(self.names)
         pending = paths.children(0)
@@ -85,7 +88,11 @@ class Ranks:
             row = pending.pop()
             frame = paths.frame(row)
             small = max(paths.value(row, TOTAL), paths.value(row, GPU)) < one_run / 1000
+            if frame.imports and not bottom_up:
+                import_ns += paths.value(row, TOTAL) / len(self.names)
             if small or frame.imports or _WAITING.search(frame.title[:200]):
+                continue
+            if len(self.names) == 2 and frame.title in _MAYBE_WAITING:
                 continue
             callees = [] if bottom_up else paths.children(row)
             pending += callees
@@ -96,7 +103,8 @@ class Ranks:
                 excess[rank] += max(amounts)
                 worst[rank] = max(worst[rank], (max(amounts), row))
         rank = excess.index(max(excess))
-        if excess[rank] - _median(excess[:rank] + excess[rank + 1 :]) > one_run * _NOTABLE:
+        lead = excess[rank] - _median(excess[:rank] + excess[rank + 1 :])
+        if lead > max(one_run - import_ns, one_run / 10) * _NOTABLE:
             lost, row = worst[rank]
             path = tuple(frame.name for frame in paths.lineage(row))
             self.straggler = Straggler(self.names[rank], int(excess[rank]), path, int(lost))

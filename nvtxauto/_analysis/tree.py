@@ -157,7 +157,9 @@ def _frames(trace: Trace, described: Iterable[_calltree._Frame]) -> Iterator[Fra
     for kind, item, name, domain, category, automatic, busy_ns, span_ns in described:
         if automatic:
             path, line, qualname = split_name(name)
-            if known := facts.functions.get(name):
+            known = facts.functions.get(name)
+            # Without line numbers, functions of the script and of libraries can share a name.
+            if known and (path or category != "__main__" or known.module == category):
                 own, module, file, line = "own" in known.flags, known.module, known.file, known.line
             else:
                 own = category == "__main__"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from nvtxauto._analysis.tree import SORTS, Node, build_tree
 from nvtxauto._errors import OptionError
+from nvtxauto._extras import require
 from nvtxauto.cli import selection
 from nvtxauto.cli.numbers import percentage, positive
 from nvtxauto.views.progress import terminal_progress
@@ -110,10 +111,7 @@ def _merge(options: argparse.Namespace, shape: dict[str, Any]) -> Node:
 
 @contextlib.contextmanager
 def _dask(address: str) -> Iterator[Executor]:
-    try:
-        distributed = __import__("distributed")
-    except ImportError:
-        raise OptionError("--dask needs Dask. Run: pip install 'nvtxauto[dask]'") from None
+    distributed = require("distributed", "--dask", "dask")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -72,20 +72,20 @@ class Outline:
         if frame.kind != "thread" or frame.tid == frame.pid or section.values[p.GPU]:
             return False
         return not self._leads_to_own_code(section.rows) and not self._find(
-            section.rows, LIBRARY_FACTOR, lambda frame: frame.category != "stdlib"
+            section.rows, self._least_ns * LIBRARY_FACTOR, lambda frame: frame.category != "stdlib"
         )
 
     def _leads_to_own_code(self, rows: Sequence[int]) -> bool:
         if self._above_own_code.isdisjoint(rows):
             # Remembering the way keeps a long chain from being searched once for each link.
-            for row in self._find(rows, 1, lambda frame: not frame.library):
+            for row in self._find(rows, self._least_ns, lambda frame: not frame.library):
                 while row and row not in self._above_own_code:
                     self._above_own_code.add(row)
                     row = self._paths.parents[row]
         return not self._above_own_code.isdisjoint(rows)
 
-    def _find(self, rows: Iterable[int], factor: int, wanted: Callable[[Frame], bool]) -> list[int]:
-        """Return the rows of some wanted frame beneath `rows`, on a path that matters."""
+    def _find(self, rows: Iterable[int], least_ns: float, wanted: Callable[[Frame], bool]) -> list[int]:
+        """Return the rows of some wanted frame beneath `rows`, on a path of `least_ns` or more."""
         paths = self._paths
         pending = [list(rows)]
         while pending:
@@ -94,7 +94,7 @@ class Outline:
                 for child in paths.children(row):
                     groups.setdefault(paths.frame_numbers[child], []).append(child)
             for number, group in groups.items():
-                if sum(paths.value(row, p.TOTAL) for row in group) >= self._least_ns * factor:
+                if sum(paths.value(row, p.TOTAL) for row in group) >= least_ns:
                     if wanted(paths.frames[number]):
                         return group
                     pending.append(group)
@@ -141,16 +141,17 @@ class Outline:
     def _measure(self, sections: Sequence[Entry]) -> tuple[int, float]:
         """Return the import time of the longest section, and the time that "small" refers to.
 
-        Imports are left out of the latter: they must not make the program's own work look small.
+        Neither imports nor a launcher that waits may make the program's own work look small.
         """
-        measured = [(0, 0)]
+        measured = [(False, 0, 0)]
         longest = max((section.values[p.TOTAL] for section in sections), default=0)
         for section in sections:
             total = section.values[p.TOTAL]
             large = total * 100 >= longest and self._top_down and not self._unfold
             imports = self._import_time(section.rows, total // 1000) if large else 0
-            measured.append(((total - imports) // len(section.rows), imports))
-        rest, imports = max(measured)
+            own = large and bool(self._find(section.rows, longest / 10, lambda frame: frame.own))
+            measured.append((own, (total - imports) // len(section.rows), imports))
+        _, rest, imports = max(measured)
         if self._tree.ranks:  # the threads of each rank are added up
             rest = min(rest, self._tree.run_ns - imports)
         return imports, max(rest, min(longest, self._tree.run_ns) / 200)

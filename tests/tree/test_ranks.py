@@ -63,6 +63,12 @@ def test_a_slow_gpu_makes_a_straggler_and_waiting_for_it_does_not(sketch):
     assert straggler == ("b", 10 * MS, ("forward",), 10 * MS)
 
 
+def test_of_two_ddp_ranks_the_one_that_waits_in_backward_is_not_the_straggler(sketch):
+    outlines = (step(load).replace("all_reduce", "Tensor.backward") for load in (10, 40))
+    traces = [sketch(f"r{rank}").draw(outline).save() for rank, outline in enumerate(outlines)]
+    assert nvtxauto.merge(traces).straggler.rank == "r1"
+
+
 def test_a_path_of_one_rank_counts_as_zero_in_the_others(sketch):
     traces = job(sketch, 10, 10)
     traces.insert(1, sketch("odd.sqlite").draw("100 app.py:1(train)\n  2 save").save())

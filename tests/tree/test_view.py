@@ -62,6 +62,11 @@ def test_imports_plumbing_and_small_calls_do_not_bury_the_loop(sketch):
     ]
 
 
+def test_a_launcher_that_waits_does_not_make_the_work_look_small(sketch):
+    trace = sketch().on(5).draw("9500 torch/run.py:1(main)").on(10).draw(TRAINING)
+    assert "Net.forward" in str(trace.load().tree())
+
+
 def test_unfold_shows_every_frame(sketch):
     root = sketch().draw(TRAINING).load().tree()
     shown = labels(root, unfold=True, min_percent=0)
