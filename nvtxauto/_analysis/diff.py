@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.frames import Frame
 from nvtxauto._analysis.trace import Trace, load
-from nvtxauto._analysis.tree import check_focus, make_shape, narrowed, whole_tree
+from nvtxauto._analysis.tree import Shape, check_focus, make_shape, narrowed, whole_tree
 from nvtxauto._errors import OptionError, TraceError
 
 if TYPE_CHECKING:
@@ -79,8 +79,7 @@ class Change:
 class Diff:
     """The differences between two runs. `before_ns` and `after_ns` are their longest threads."""
 
-    def __init__(self, before: Trace, after: Trace, focus: Iterable[str], merge_names: bool):
-        shape = make_shape(focus=focus, merge_names=merge_names)
+    def __init__(self, before: Trace, after: Trace, shape: Shape) -> None:
         trees = [whole_tree(trace, shape) for trace in (before, after)]
         for trace, tree in zip((before, after), trees, strict=True):
             if len(tree.paths) == 1:
@@ -90,6 +89,7 @@ class Diff:
                 )
         check_focus(shape.focus, [frame for tree in trees for frame in tree.paths.frames])
         self.before_ns, self.after_ns = (tree.run_ns for tree in trees)
+        self._folds_imports = shape.fold_imports
         self._cuda = any(tree.cuda for tree in trees)
         both = p.Sum(_identity)
         later, earlier = (both.add(narrowed(tree).paths, p.drop_headings) for tree in trees[::-1])
@@ -181,7 +181,13 @@ def diff(
     *,
     focus: str | Iterable[str] = (),
     merge_names: bool = False,
+    fold_imports: bool = True,
 ) -> Diff:
-    """Compare two traces by call path, over all their processes and threads."""
+    """Compare two traces by call path, over all their processes and threads.
+
+    Each import counts as one path, unless `fold_imports` is false or there is a `focus`.
+    """
+    shape = make_shape(focus=focus, merge_names=merge_names)
+    shape = shape._replace(fold_imports=fold_imports and not shape.focus)
     earlier, later = (t if isinstance(t, Trace) else load(t) for t in (before, after))
-    return Diff(earlier, later, focus, merge_names)
+    return Diff(earlier, later, shape)

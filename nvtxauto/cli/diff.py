@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         help="compare only from the functions, modules or ranges that match; repeatable",
     )
     add("--merge-names", action="store_true", help="ignore suffixes such as ', op_id = 7'")
+    add("--unfold", action="store_true", help="compare the paths within imports too")
     selection.add_arguments(parser)
     return parser
 
@@ -50,7 +51,13 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     before, after = (selection.load_selected(p, options) for p in (options.before, options.after))
-    found = diff(before, after, focus=options.focus, merge_names=options.merge_names)
+    found = diff(
+        before,
+        after,
+        focus=options.focus,
+        merge_names=options.merge_names,
+        fold_imports=not options.unfold,
+    )
     failed = options.fail_above is not None and bool(found.regressions(options.fail_above))
     if options.format == "json":
         text = json.dumps(diff_data(found, options.top, options.fail_above), indent=2)

@@ -113,6 +113,8 @@ def _merge(options: argparse.Namespace, shape: dict[str, Any]) -> Node:
 def _dask(address: str) -> Iterator[Executor]:
     distributed = require("distributed", "--dask", "dask")
     try:
+        # A client that fails on the form of its address cannot even be closed.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptionError(
@@ -122,7 +124,7 @@ def _dask(address: str) -> Iterator[Executor]:
     with client:
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError:
+        except distributed.TimeoutError:
             raise OptionError(
                 f"the Dask scheduler at {printable(address)} has no workers. Start some."
             ) from None

@@ -30,7 +30,7 @@ def diff_lines(
     if not diff.changes:
         lines.append([("No call path differs.", "")])
     elif listed:
-        lines += _changes(listed, diff._cuda, width)
+        lines += _changes(diff, listed, width)
     if len(diff.changes) > len(listed):
         lines.append([(f"… {len(diff.changes) - len(listed):,} more (--top)", "dim")])
     if any(change.status != "changed" for change in listed):
@@ -46,8 +46,8 @@ def _signed(ns: int) -> Span:
     return ("+" + duration(ns), "red") if ns > 0 else (duration(ns), "green")
 
 
-def _changes(changes: Sequence[Change], cuda: bool, width: int) -> list[Line]:
-    titles = ["Self +/-", "Before", "After", "Calls +/-", *(["GPU +/-"] if cuda else [])]
+def _changes(diff: Diff, changes: Sequence[Change], width: int) -> list[Line]:
+    titles = ["Self +/-", "Before", "After", "Calls +/-", *(["GPU +/-"] if diff._cuda else [])]
     grid = [[(title, "bold") for title in titles]]
     for change in changes:
         cpu, gpu = change._effect
@@ -64,7 +64,7 @@ def _changes(changes: Sequence[Change], cuda: bool, width: int) -> list[Line]:
             _signed(gpu),
         ]
         grid.append(row[: len(titles)])
-    return _with_paths(grid, changes, width)
+    return _with_paths(diff, grid, changes, width)
 
 
 def _verdict(diff: Diff, percent: float, width: int) -> list[Line]:
@@ -84,11 +84,11 @@ def _verdict(diff: Diff, percent: float, width: int) -> list[Line]:
             ]
         )
     heading = styled.wrap(f"Failed: the total time of these paths {rule}.", width, "red")
-    return [*heading, *_with_paths(grid, regressions, width)]
+    return [*heading, *_with_paths(diff, grid, regressions, width)]
 
 
 def _with_paths(
-    grid: Sequence[Sequence[Span]], changes: Sequence[Change], width: int
+    diff: Diff, grid: Sequence[Sequence[Span]], changes: Sequence[Change], width: int
 ) -> list[Line]:
     lines = styled.align(grid)
     room = width - styled.width_of(lines[0])
@@ -100,7 +100,10 @@ def _with_paths(
         names = [caller.title[:100] for caller in telling[::-1][:_CALLERS_SHOWN]]
         if any(caller.imports for caller in callers):
             names = ["import"]
-        line += name_spans(frame, max(room * 2 // 3, min(room, len(frame.title))))
+        if diff._folds_imports and frame.machinery:
+            line += [("import", ""), ("  folded (--unfold)", "dim")]
+        else:
+            line += name_spans(frame, max(room * 2 // 3, min(room, len(frame.title))))
         line += [(" [partial]", "yellow")] if frame.muted else []
         line.append(("".join(f" ← {printable(name)}" for name in names), "dim"))
     return lines

@@ -84,7 +84,9 @@ class Outline:
                     row = self._paths.parents[row]
         return not self._above_own_code.isdisjoint(rows)
 
-    def _find(self, rows: Iterable[int], least_ns: float, wanted: Callable[[Frame], bool]) -> list[int]:
+    def _find(
+        self, rows: Iterable[int], least_ns: float, wanted: Callable[[Frame], bool]
+    ) -> list[int]:
         """Return the rows of some wanted frame beneath `rows`, on a path of `least_ns` or more."""
         paths = self._paths
         pending = [list(rows)]

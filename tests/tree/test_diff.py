@@ -1,11 +1,12 @@
 """`nvtxauto diff` and `nvtxauto.diff`."""
 
 import json
+import sys
 
 import pytest
 
 import nvtxauto
-from support import cli
+from support import ROOT, cli, under_nsys
 
 MS = 1_000_000
 BEFORE = """
@@ -99,6 +100,29 @@ def test_merge_names(sketch):
     after = after.load()
     assert len(nvtxauto.diff(before, after).changes) == 2
     assert nvtxauto.diff(before, after, merge_names=True).changes == []
+
+
+def test_an_import_is_one_path(sketch):
+    def run(name, ms):
+        outline = f"{ms} importlib/_bootstrap.py:1(_find_and_load)\n  {ms} lib.py:1(<module>)"
+        return sketch(name).draw(outline).load()
+
+    before, after = run("a", 5), run("b", 8)
+    assert "import  folded" in str(nvtxauto.diff(before, after))
+    (change,) = nvtxauto.diff(before, after, fold_imports=False).changes
+    assert (change.name, change.delta.self_ns) == ("lib.py:1(<module>)", 3 * MS)
+
+
+def test_a_run_under_nsys_has_the_paths_and_calls_of_a_recorded_one(nsys, tmp_path):
+    program = [ROOT / "examples/train.py", "--steps", 3]
+    cli("-q", "-o", "own.sqlite", *program, cwd=tmp_path)
+    export, _ = under_nsys(nsys, sys.executable, "-m", "nvtxauto", *program, cwd=tmp_path)
+    changes = nvtxauto.diff(tmp_path / "own.sqlite", export, focus="train_step").changes
+    changes = [change for change in changes if not change.name.startswith("gc ")]
+    assert len(changes) > 5
+    assert {(change.status, change.delta.calls) for change in changes} == {("changed", 0)}
+    (step,) = nvtxauto.load(export).tree().find("train_step")
+    assert (step.own, step.calls, step.file) == (True, 3, str(program[0]))
 
 
 def test_bad_input_cannot_pass_for_a_verdict(runs, sketch, tmp_path):

@@ -135,6 +135,13 @@ def test_bad_input(sketch, tmp_path):
     assert "none of the 2 traces" in cli("tree", "a", "b", cwd=tmp_path, status=2).stderr
 
 
+def test_a_malformed_dask_address(tmp_path):
+    pytest.importorskip("distributed")
+    result = cli("tree", "a", "--dask", "tcp://127.0.0.1:port", cwd=tmp_path, status=2)
+    assert len(result.stderr.splitlines()) == 1
+    assert "tcp://HOST:8786" in result.stderr
+
+
 def test_64_traces_on_a_dask_cluster(sketch, tmp_path):
     distributed = pytest.importorskip("distributed")
     traces = job(sketch, *(55 if rank == 37 else 10 + rank % 3 for rank in range(64)))
