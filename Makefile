@@ -14,6 +14,9 @@ VERSIONS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# With this set, every program that a test or benchmark starts would compile nvtxauto again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test build lint benchmark tools dist clean
 
 demo: build
