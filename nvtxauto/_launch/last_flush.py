@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 
 from nvtxauto import _farewell
 
@@ -42,9 +41,3 @@ def install(stop_tracing: Callable[[], object]) -> None:
     spare = signal.SIGRTMAX - 2
     signal.signal(spare, terminated)
     _farewell.relay_sigterm(spare)
-
-
-def at_exit() -> None:
-    """Cover an uncaught KeyboardInterrupt, after which Python kills itself."""
-    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        _farewell.flush_after_python()

@@ -8,7 +8,7 @@ import sys
 
 from nvtxauto import _tool, _tracer
 from nvtxauto._fresh import FreshInterpreter, flush_streams
-from nvtxauto._launch import notes, output, roles
+from nvtxauto._launch import interrupt, notes, output, roles
 from nvtxauto._launch.settings import VARIABLE, Settings, has_regions
 
 TYPE_CHECKING = False
@@ -74,17 +74,17 @@ def _join(settings: Settings, role: str, command: list[str]) -> None:
         from nvtxauto._launch import last_flush
 
         last_flush.install(member.stop)
-        atexit.register(last_flush.at_exit)
 
 
 class _Member:
     def __init__(self, settings: Settings, role: str, command: list[str]) -> None:
         self._settings = settings
+        self._pid = os.getpid()
         self._role = role
         self._is_worker = role == roles.SPAWNED
         self._tracer: _tracer.Tracer | None = None
         self._regions: Run | None = None
-        converts = settings.spool and settings.converts and os.getpid() == settings.first
+        converts = settings.spool and settings.converts and self._pid == settings.first
         self._finisher = FreshInterpreter() if converts else None
         self.under_nsys = settings.spool is None and _tool.under_nsys()
         self._fork_spool = os.environ.get("NVTXAUTO_FORK_SPOOL") if self.under_nsys else None
@@ -146,7 +146,8 @@ class _Member:
         except Exception as error:
             notes.say(f"cannot end the run in process {os.getpid()}: {error}")
         finally:
-            _keep_interrupt()
+            if interrupt.was_uncaught():
+                interrupt.keep(self.under_nsys and os.getpid() == self._pid)
 
     def _describe(self) -> None:
         fields = {"role": self._role, "worker": "1" if self._is_worker else "0"}
@@ -186,12 +187,3 @@ def _finish_in(interpreter: FreshInterpreter, settings: Settings, spool: str) ->
         return  # The other interpreter has said what is kept.
     if cause and os.path.isdir(spool):
         notes.say(f"{cause}. `nvtxauto recover` makes the trace from {spool}")
-
-
-def _keep_interrupt() -> None:
-    """Python forgets that it is to die of SIGINT when a later import evaluates a string."""
-    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        try:
-            exec("raise KeyboardInterrupt")
-        except KeyboardInterrupt:
-            pass

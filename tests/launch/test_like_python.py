@@ -105,6 +105,10 @@ ENDINGS = {
     "our error": ("import nvtxauto; raise nvtxauto.OptionError('x')", 1),
     "broken pipe": ("raise BrokenPipeError", 1),
     "interrupt": ("raise KeyboardInterrupt", -signal.SIGINT),
+    "interrupt in a console": (
+        "import code; code.InteractiveInterpreter().runsource('raise KeyboardInterrupt')",
+        0,
+    ),
     "own hook": ("sys.excepthook = lambda k, e, t: print(t.tb_frame.f_code.co_name); 1 / 0", 1),
     "exiting hook": ("sys.excepthook = lambda *_: sys.exit(7); 1 / 0", 7),
     "closed streams": ("sys.stdout.close(); sys.stderr.close()", 0),
