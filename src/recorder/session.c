@@ -237,6 +237,14 @@ void na_session_append(na_lane *lane, uint32_t tag, uint64_t ticks)
         na_session_count_dropped(thread, segment, kind == NA_RECORD_DISCARD ? -1 : 1);
 }
 
+/* Older C libraries do not guard a failed fork's errno from this handler. */
+static void after_fork_in_parent(void)
+{
+    int error = errno;
+    na_unlock();
+    errno = error;
+}
+
 /* The windows are shared with the parent, so nothing may be stored in them. The other threads'
  * records are left allocated: the hook may still point at their lanes. */
 static void after_fork_in_child(void)
@@ -260,7 +268,7 @@ static void init_once(void)
     int error = errno;
     na_clock_init();
     pthread_key_create(&thread_key, remove_thread);
-    pthread_atfork(na_lock, na_unlock, after_fork_in_child);
+    pthread_atfork(na_lock, after_fork_in_parent, after_fork_in_child);
     errno = error;
 }
 
