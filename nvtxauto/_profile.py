@@ -68,8 +68,8 @@ class Profile:
             _tool.offer_recorder()
         self._tracer = Tracer(self._options, None)
         self._lock = _thread.RLock()
-        self._pid = os.getpid()
-        self._is_enabled = self._is_closed = False
+        self._maker = self._pid = os.getpid()
+        self._is_closed = False
         self._blocks = 0  # `with` blocks and decorated calls that are open
         self._path: str | None = None  # of a trace that holds every period so far
         self._said: set[str] = set()
@@ -80,32 +80,30 @@ class Profile:
         with self._locked():
             if self._is_closed:
                 raise Error("this Profile is closed: make a new one")
-            if self._is_enabled or not (self._records or self._tool):
+            if self._tracer.is_started or not (self._records or self._tool):
                 return
             try:
                 if self._recording:
                     self._tracer.spool = self._recording.spool()
                 elif self._options.output:
                     self._say(["output= is not written: the ranges go to the attached NVTX tool"])
-                self._is_enabled, self._path = True, None
+                self._path = None
                 _unfinished.add(self)
                 self._tracer.start()
             except Error as error:
-                self._is_enabled = False
                 self._say([str(error)])
 
     def disable(self) -> None:
         """Stop, on all threads. This is quick, and writes no trace."""
         with self._locked():
             self._tracer.stop()
-            self._is_enabled = False
             if not self._options.output:
                 _unfinished.discard(self)
 
     def trace(self) -> Trace:
         """Write the trace of all periods so far, and load it."""
         with self._locked():
-            was_enabled = self._is_enabled
+            was_enabled = self._tracer.is_started
             self.disable()
             try:
                 from nvtxauto._analysis.trace import load
@@ -123,7 +121,7 @@ class Profile:
             if not self._records:
                 self._say([self._why_no_trace()])
                 return
-            was_enabled = self._is_enabled
+            was_enabled = self._tracer.is_started
             self.disable()
             try:
                 from nvtxauto.views.tree import print_tree
@@ -233,7 +231,7 @@ class Profile:
 
     def _close_tracer(self) -> None:
         self._tracer.close(ends_capture=False)
-        if os.getpid() == self._pid:
+        if os.getpid() == self._maker:
             self._say(notes.shown(self._tracer.notes(), self._options.quiet))
 
     def _write(self) -> str:

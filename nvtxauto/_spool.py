@@ -213,9 +213,9 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion) -> None:
             os.rmdir(spool)
 
 
-def link_segments(source: StrPath, target: StrPath) -> None:
+def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) -> None:
     """Put the segments of one spool into another as well, without a copy where links work."""
-    for name in _names(source):
+    for name in set(_names(source)).difference(skip):
         old, new = os.path.join(source, name), os.path.join(target, name)
         if name.endswith((_LOG, _WINDOWS)) and not os.path.exists(new):
             try:

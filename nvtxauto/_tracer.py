@@ -1,12 +1,16 @@
 """Switches automatic annotation on and off: what the launcher, regions and `Profile` share.
 
 The hook serves one tracer at a time. A tracer that starts while another runs takes over, and
-hands back when it stops.
+hands back when it stops. What it records meanwhile goes into the other's spool too.
+
+A signal handler can raise, or start and stop tracers, at any line here. So `start` and `stop`
+only say what is wanted, and `_switch` gets there from whatever state it finds.
 """
 
 from __future__ import annotations
 
 import _thread
+import errno
 import gc
 import os
 import sys
@@ -27,7 +31,10 @@ if TYPE_CHECKING:
 _hook.locate(os.path.dirname(getattr(os, "__file__", "")), os.path.dirname(__file__))
 
 _lock = _thread.RLock()
-_started: list[Tracer] = []  # the last one is running
+_started: list[Tracer] = []  # the last one is to run
+_applied: list[Tracer] | None = []  # what the hook serves; None halfway through a change
+_switching = _thread.allocate_lock()  # a flag that no exception can leave set
+_running: Tracer | None = None  # for whom the hook may be on
 _configured: Tracer | None = None  # whose settings and segment the hook has
 _process = {"python": sys.version.split()[0], "version": nvtxauto.__version__}
 _fork_spool: str | None = None
@@ -45,33 +52,32 @@ class Tracer:
         self._remarks: list[str] = []
         self._traced_ns = self._since = 0
         self._outermost = 0  # where the stack began when another tracer took over
-        self._interrupted: set[str] = set()  # the spools of those that it took over from
+        self._enclosing: list[str] = []  # the spools of the tracers that it took over from
+        self._earlier: list[str] = []  # files of its own spool that those have no share in
+
+    @property
+    def is_started(self) -> bool:
+        return self in _started
 
     def start(self) -> None:
         with _lock:
-            if self in _started:
-                return
-            if _started:
-                outer = _started[-1]
-                outer._outermost = outer._pause()
-                self._interrupted.update([outer.spool] if outer.spool and self.spool else [])
-            _started.append(self)
             try:
-                self._resume()
+                if self not in _started:
+                    _started.append(self)
+                _switch(starting=self)
             except BaseException:
                 self.stop()
                 raise
 
     def stop(self) -> None:
         with _lock:
-            if self not in _started:
-                return
-            was_running = self is _started[-1]
-            _started.remove(self)
+            try:
+                _started[:] = [tracer for tracer in _started if tracer is not self]
+                _switch()
+            except BaseException:
+                _switch()  # Ctrl-C must not leave the hook on.
+                raise
             self._outermost = 0
-            if was_running:
-                self._pause()
-                _hand_back()
 
     def close(self, ends_capture: bool = True) -> None:
         """Stop, and complete what was written. The tracer can start again afterwards."""
@@ -89,53 +95,70 @@ class Tracer:
             findings = self._gather() if _configured is self else self._findings
             return self._remarks + (findings.notes(self._traced_ns) if findings else [])
 
-    def _resume(self, keeps_segment: bool = False) -> None:
+    def _resume(self, enclosing: list[str], keeps_segment: bool = False) -> None:
+        global _running
+        if _configured is not self or enclosing != self._enclosing:
+            self._configure(enclosing, keeps_segment)
+        _running = self
+        if _hook.on_collection not in gc.callbacks:
+            gc.callbacks.append(_hook.on_collection)
         try:
-            if _configured is not self:
-                self._configure(keeps_segment)
-            if _hook.on_collection not in gc.callbacks:
-                gc.callbacks.append(_hook.on_collection)
-            self._since = time.perf_counter_ns()
             _hook.start(self._outermost)
-        except (OSError, RuntimeError) as error:
-            raise Error(f"cannot trace calls: {error}") from None
+        except Exception as error:  # An audit hook can refuse with any exception.
+            raise _cannot_trace(error) from None
+        self._since = time.perf_counter_ns()
 
-    def _configure(self, keeps_segment: bool) -> None:
+    def _configure(self, enclosing: list[str], keeps_segment: bool) -> None:
         global _configured
         if _configured:
             _configured._retire()
         _rules.select(self.options)
         library = _tool.outside_tool()
-        if self.spool is None:
-            if library is None or not _hook.attach_outside():
-                raise OSError(f"the NVTX tool {library} did not load. Check NVTX_INJECTION64_PATH")
-        elif not keeps_segment:
-            _tool.offer_recorder()
-            recorder, spool = os.fsencode(_tool.recorder_library()), os.fsencode(self.spool)
-            try:
-                _hook.open_recorder(recorder, spool, self.options.max_size)
-            except OSError as error:
-                raise OSError(f"the recorder cannot write to {self.spool}: {error}") from None
-        _configured = self
         automatic = self.spool is None and self.options.delivery == "auto"
         batches = automatic and _tool.takes_batches(library or "")
-        _rules.configure(self.options, to_recorder=self.spool is not None, batches=batches)
-        describe_process()
+        try:
+            _rules.configure(self.options, to_recorder=self.spool is not None, batches=batches)
+        except (FileNotFoundError, RuntimeError) as error:
+            raise _cannot_trace(error) from None
+        self._enclosing = enclosing
+        try:
+            if self.spool is None:
+                if library is None or not _hook.attach_outside():
+                    raise _cannot_trace(
+                        f"the NVTX tool {library} did not load. Check NVTX_INJECTION64_PATH"
+                    )
+            elif not keeps_segment:
+                self._open_segment(self.spool)
+            _state_process()
+            _configured = self
+        except BaseException:
+            _hook.close_recorder()
+            raise
 
-    def _pause(self) -> int:
+    def _open_segment(self, spool: str) -> None:
+        _tool.offer_recorder()
+        recorder = os.fsencode(_tool.recorder_library())
+        try:
+            self._earlier = os.listdir(spool) if self._enclosing else []
+            _hook.open_recorder(recorder, os.fsencode(spool), self.options.max_size)
+        except OSError as error:
+            raise _cannot_trace(f"the recorder cannot write to {spool}: {error}") from None
+
+    def _pause(self) -> None:
+        global _running
         if self._since and _hook.was_displaced() and not self._remarks:
             self._remarks.append(
                 "another profiler took the hook's place, so later calls are missing. Before "
                 "Python 3.12 a thread can have only one: turn the other off, or use 3.12 or later"
             )
         _name_threads()
-        outermost = _hook.stop()
-        if self._since:
-            self._traced_ns += time.perf_counter_ns() - self._since
-        self._since = 0
+        since, self._since = self._since, 0
+        self._outermost = _hook.stop()
+        if since:
+            self._traced_ns += time.perf_counter_ns() - since
         if _hook.on_collection in gc.callbacks:
             gc.callbacks.remove(_hook.on_collection)
-        return outermost
+        _running = None
 
     def _gather(self) -> Findings:
         from nvtxauto._notes import Findings
@@ -145,27 +168,50 @@ class Tracer:
     def _retire(self) -> None:
         """Give up the hook. What was recorded here also belongs in the traces it interrupted."""
         global _configured
-        _configured = None
+        if _running:
+            _running._pause()
+        try:
+            _configured = None
+        finally:
+            failure = _hook.close_recorder()
+        if failure == errno.ENOENT:  # The spool itself tells of every other failure.
+            self._remarks.append(f"calls are missing: {self.spool} was deleted while in use")
         self._findings = self._gather()
-        _hook.close_recorder()
-        while self._interrupted and self.spool:
+        while self._enclosing and self.spool:
             from nvtxauto._spool import link_segments
 
             try:
-                link_segments(self.spool, self._interrupted.pop())
+                link_segments(self.spool, self._enclosing.pop(), skip=self._earlier)
             except (Error, OSError) as error:
                 self._remarks.append(f"the enclosing trace lacks this profile's calls: {error}")
 
 
-def _hand_back() -> None:
-    while _started:
+def _cannot_trace(cause: object) -> Error:
+    return Error(f"cannot trace calls: {cause}")
+
+
+def _switch(starting: Tracer | None = None) -> None:
+    """Have the hook serve `_started`. A tracer that fails is dropped, and `starting` raises.
+
+    Called by a handler that interrupted it, it leaves the work to the interrupted call.
+    """
+    global _applied
+    while _applied != _started and not _switching.locked():
+        wanted = list(_started)
         try:
-            _started[-1]._resume()
-            return
+            with _switching:
+                _applied = None
+                if _running:
+                    _running._pause()
+                if wanted:
+                    *others, last = wanted
+                    last._resume([other.spool for other in others if other.spool and last.spool])
+                _applied = wanted
         except Error as error:
-            failed = _started.pop()
-            failed._pause()
-            failed._remarks.append(str(error))
+            if wanted[-1] is starting:
+                raise
+            _started[:] = [tracer for tracer in _started if tracer is not wanted[-1]]
+            wanted[-1]._remarks.append(str(error))
 
 
 def _name_threads() -> None:
@@ -186,9 +232,13 @@ def describe_process(**fields: str) -> None:
     """Add to the `process` fact, for this trace and all later ones."""
     _process.update(fields)
     if _configured:
-        texts = (text for field in _process.items() for text in field)
-        encoded = (text.replace("\0", "").encode(errors="backslashreplace") for text in texts)
-        _hook.state(b"process", *encoded)
+        _state_process()
+
+
+def _state_process() -> None:
+    texts = (text for field in _process.items() for text in field)
+    encoded = (text.replace("\0", "").encode(errors="backslashreplace") for text in texts)
+    _hook.state(b"process", *encoded)
 
 
 def give_up_batches() -> None:
@@ -244,23 +294,26 @@ def unwatch() -> list[str]:
 
 def _follow_fork() -> None:
     """The hook has stopped in the child. The running tracer begins again, as a new trace."""
-    global _lock, _configured
-    _lock = _thread.RLock()
+    global _lock, _configured, _applied, _switching
+    _lock, _switching, _applied = _thread.RLock(), _thread.allocate_lock(), []
     tracer, was_configured, _configured = current(), _configured, None
+    _started.clear()
     if not was_configured:
         return
-    del _started[:-1]
     try:
         if tracer and tracer.options.children:
-            recorded = tracer.spool is not None
+            keeps_segment = tracer.spool is not None and tracer is was_configured
             tracer.spool = tracer.spool or _fork_spool
             tracer._findings, tracer._traced_ns, tracer._outermost = None, 0, 0
-            tracer._interrupted.clear()
-            tracer._resume(keeps_segment=recorded)
+            _started.append(tracer)
+            tracer._resume([], keeps_segment)
+            _applied = [tracer]
             return
     except Error as error:
-        os.write(2, f"nvtxauto: process {os.getpid()} is not traced: {error}\n".encode())
-    _started.clear()
+        _started.clear()
+        from nvtxauto._launch.notes import say
+
+        say(f"process {os.getpid()} is not traced: {error}")
     was_configured._since = 0
     was_configured._pause()
     _hook.close_recorder()

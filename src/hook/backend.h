@@ -12,7 +12,7 @@ bool na_backend_init(void);
 bool na_backend_start(void);
 
 /* Returns when no other thread is changing its stack. Call it right after a period has ended. */
-bool na_backend_quiesce(void);
+void na_backend_quiesce(void);
 
 /* Removes the events that are no longer wanted. */
 bool na_backend_update(void);

@@ -72,8 +72,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    uintptr_t outermost_code;
-    return na_session_stop(&outermost_code) ? PyLong_FromUnsignedLongLong(outermost_code) : NULL;
+    return PyLong_FromUnsignedLongLong(na_session_stop());
 }
 
 static PyObject *was_displaced(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))

@@ -249,13 +249,13 @@ bool na_backend_update(void)
     return apply(false);
 }
 
-/* Restarting the events stops the world, and no thread can stop while it changes its stack. */
-bool na_backend_quiesce(void)
+/* Restarting the events stops the world, and no thread can stop while it changes its stack.
+ * It does so also where it fails, for want of a version number. */
+void na_backend_quiesce(void)
 {
 #ifdef Py_GIL_DISABLED
-    return restart_events();
-#else
-    return true;
+    if (!restart_events())
+        PyErr_Clear();
 #endif
 }
 

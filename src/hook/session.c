@@ -91,15 +91,15 @@ bool na_session_start(uintptr_t resumed_code)
     return true;
 }
 
-bool na_session_stop(uintptr_t *outermost_code)
+uintptr_t na_session_stop(void)
 {
     const na_thread *own = na_this_thread;
-    *outermost_code = own->top == own->root ? 0 : (uintptr_t)own->root[1].key;
+    uintptr_t outermost_code = own->top == own->root ? 0 : (uintptr_t)own->root[1].key;
     if (!na_state.period)
-        return true;
+        return outermost_code;
     na_state.period = 0;
     na_state.token++;
-    bool is_quiet = na_backend_quiesce();
+    na_backend_quiesce();
 
     na_lock();
     if (na_settings.budget > 0)
@@ -118,7 +118,10 @@ bool na_session_stop(uintptr_t *outermost_code)
         NA_FACT("cut", "reason", "disable");
     if (na_this_thread->period)
         na_settle(na_this_thread);
-    return is_quiet && na_backend_update();
+    /* Events that cannot be removed only cost time. */
+    if (!na_backend_update())
+        PyErr_Clear();
+    return outermost_code;
 }
 
 bool na_session_watch(PyObject *windows, PyObject *on_open, PyObject *on_close)

@@ -15,10 +15,11 @@ bool na_session_init(void);
 /* Begins a new trace, in which every function is judged and announced again. */
 bool na_session_configure(PyObject *arguments, PyObject *keywords);
 
-/* Both do nothing if it is so already. A stop stores the address of the code at the bottom of the
- * calling thread's stack, with which a start can take up the calls that still run. */
+/* Both do nothing if it is so already. A stop cannot fail. It returns the address of the code at
+ * the bottom of the calling thread's stack, with which a start can take up the calls that still
+ * run. */
 bool na_session_start(uintptr_t resumed_code);
-bool na_session_stop(uintptr_t *outermost_code);
+uintptr_t na_session_stop(void);
 
 /* With the arguments of na_windows_watch. */
 bool na_session_watch(PyObject *windows, PyObject *on_open, PyObject *on_close);

@@ -216,9 +216,8 @@ void na_backend_after_fork(void)
 {
 }
 
-bool na_backend_quiesce(void)
+void na_backend_quiesce(void)
 {
-    return true;
 }
 
 bool na_backend_update(void)

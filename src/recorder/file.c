@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <stdbool.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -101,6 +100,12 @@ void na_file_reserve(na_file *file, uint64_t offset, uint64_t length)
 {
     if (!ensure_open(file))
         fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)length);
+}
+
+bool na_file_was_deleted(const na_file *file)
+{
+    struct stat status;
+    return is_ours(file) && fstat(file->descriptor, &status) == 0 && status.st_nlink == 0;
 }
 
 int na_file_truncate(na_file *file, uint64_t length)

@@ -8,6 +8,7 @@
 #define NA_RECORDER_FILE_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 #include <sys/uio.h>
@@ -31,6 +32,7 @@ int na_file_map(na_file *file, uint64_t offset, size_t length, void **address);
 /* Allocates blocks if it can, and leaves the size alone. */
 void na_file_reserve(na_file *file, uint64_t offset, uint64_t length);
 
+bool na_file_was_deleted(const na_file *file);
 int na_file_truncate(na_file *file, uint64_t length);
 void na_file_close(na_file *file);
 

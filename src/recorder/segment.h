@@ -14,7 +14,7 @@ na_moment na_moment_now(void);
 int na_segment_create(const char *directory, uint64_t max_bytes, na_moment opened);
 
 /* The windows' file is removed if all of them were `drained` into the log. Returns the first
- * errno value that the segment met, or 0. */
+ * errno value that the segment met, ENOENT if its log was deleted, or 0. */
 int na_segment_close(bool drained);
 
 /* Lets go of the files without writing to them. For a forked child. */

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from support import python, write
+from support import python, under_nsys, write
 
 MONITORING = sys.version_info >= (3, 12)
 QUALIFIED = sys.version_info >= (3, 11)
@@ -103,6 +103,21 @@ class Read:
             text += "~" * r.resumed + r.name.rpartition("<locals>.")[2]
             depth = r.depth
         return (text + ")" * depth).strip()
+
+
+def read_under_nsys(nsys, *command, cwd, **options):
+    """Run a command under nsys, and again if nsys lost the whole process.
+
+    On a busy machine it does that now and then, with any NVTX program. Its injection library's
+    own greeting is then missing too, which tells this from a program that sent nothing.
+    """
+    for attempt in range(4):
+        export, result = under_nsys(nsys, *command, cwd=cwd, name=f"report{attempt}", **options)
+        with contextlib.closing(sqlite3.connect(export)) as database:
+            greeting = "SELECT 1 FROM DIAGNOSTIC_EVENT WHERE text LIKE '%injection%initialized%'"
+            if database.execute(greeting).fetchone():
+                return Read(export, result)
+    raise AssertionError("nsys heard nothing from the process, four times over")
 
 
 def run_program(folder, source, *, collections=False, status=0, env=None):

@@ -184,6 +184,25 @@ def test_two_profiles(tmp_path):
     assert Read(tmp_path / "inner.sqlite").outline() == "b a"
 
 
+def test_overlapping_profiles_each_get_their_own_periods(tmp_path):
+    source = """
+        def a(): pass
+        def b(): pass
+        def c(): pass
+        def d(): pass
+        def e(): pass
+        first, second, third = profile(), profile("2.sqlite"), profile("3.sqlite")
+        second.enable(), a(), second.disable()
+        first.enable(), second.enable(), b()
+        third.enable(), c(), third.disable(), d()
+        first.close(), e()
+    """
+    first = run_program(tmp_path, source)
+    assert (first.outline(), first.result.stderr) == ("b c d", "")
+    assert Read(tmp_path / "2.sqlite").outline() == "a b c d e"
+    assert Read(tmp_path / "3.sqlite").outline() == "c"
+
+
 def test_greenlets(tmp_path):
     pytest.importorskip("greenlet")
     source = """

@@ -4,17 +4,16 @@ import platform
 import sys
 
 import pytest
-from hook.reading import MONITORING, Read
+from hook.reading import MONITORING, read_under_nsys
 
 from nvtxauto import _tool
-from support import find_nsys, under_nsys, write
+from support import find_nsys, write
 
 BATCHES = platform.machine() == "x86_64"
 
 
 def run(nsys, folder, source):
-    export, result = under_nsys(nsys, sys.executable, write(folder / "p.py", source), cwd=folder)
-    return Read(export, result)
+    return read_under_nsys(nsys, sys.executable, write(folder / "p.py", source), cwd=folder)
 
 
 @pytest.mark.parametrize("version", ["2026.1", "2025.4", "2024.3"])
@@ -81,12 +80,9 @@ def test_other_threads_settle_at_their_next_event_or_are_counted(tmp_path, nsys)
         idle()
         print([i.opname for i in dis.get_instructions(idle, **OPTIONS)])
     """.replace("OPTIONS", "{'adaptive': True}" if MONITORING else "{}")
-    export, result = under_nsys(
-        nsys, sys.executable, write(tmp_path / "p.py", source), cwd=tmp_path
-    )
-    trace = Read(export)
+    trace = run(nsys, tmp_path, source)
     names = [trace.thread_names[r.thread] for r in trace.named("leaf")]
     assert names.count("wakes") == 300
     assert names.count("blocked") + trace.dropped("held") == 300
     assert not trace.named("idle")
-    assert "INSTRUMENTED_RESUME" not in result.stdout
+    assert "INSTRUMENTED_RESUME" not in trace.result.stdout

@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hook.reading import Read
+from hook.reading import Read, read_under_nsys
 
-from support import find_nsys, python, under_nsys
+from support import find_nsys, python
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 
@@ -45,8 +45,7 @@ def test_the_recorder_counts_as_cprofile_does(recorded, expected):
     [("2026.1", "auto"), ("2026.1", "live"), ("2025.4", "auto"), ("2024.3", "auto")],
 )
 def test_nsys_gets_the_same_ranges(tmp_path, recorded, expected, version, delivery):
-    export, _ = under_nsys(find_nsys(version), sys.executable, WORKLOAD, delivery, cwd=tmp_path)
-    trace = Read(export)
+    trace = read_under_nsys(find_nsys(version), sys.executable, WORKLOAD, delivery, cwd=tmp_path)
     assert counts_by_place(trace) == expected
     assert shape(trace) == shape(recorded)
     assert not (tmp_path / "trace.sqlite").exists()
