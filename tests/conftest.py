@@ -4,6 +4,7 @@ import lzma
 import os
 
 import pytest
+
 from support import SHARED, find_nsys
 
 
