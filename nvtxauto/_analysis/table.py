@@ -10,7 +10,7 @@ from nvtxauto import _trace
 from nvtxauto._extras import require
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console, ConsoleOptions, RenderResult
 
 Row = tuple[Any, ...]
 _ROWS_AT_ONCE = 1024
@@ -91,10 +91,10 @@ class Table:
 
         return as_text(self)
 
-    def __rich__(self) -> RenderableType:
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         from nvtxauto.views.table_display import as_rich
 
-        return as_rich(self)
+        yield as_rich(self, options.max_width)
 
     def _repr_html_(self) -> str:
         from nvtxauto.views.table_display import as_html

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from nvtxauto._analysis.tree import Node
 
 _ROWS_SHOWN = 30
+_GAP, _NAME_WIDTH = 2, 28
+_NAME_COLUMNS = ("name", "Name", "Range", "NVTX Range", "Kernel Name", "Operation")
+# By a word in their names, the columns to leave out first and last. Others go from the right.
+_IMPORTANCE = {"StdDev": -3, "Min": -2, "Max": -2, "Med": -1, "Total": 1}
 
 
 def _cell(value: object, decimals: int) -> str:
@@ -46,18 +50,44 @@ def as_text(table: Table) -> str:
     return render(table, limit=_ROWS_SHOWN).rstrip("\n")
 
 
-def as_rich(table: Table) -> RenderableType:
-    from rich import box
+def _fit(table: Table, rows: list[list[str]], room: int) -> dict[int, int]:
+    """Return the width of each column that fits. Names shrink, and numbers are whole or absent."""
+    columns = table.columns
+    widths = {at: max(map(len, cells)) for at, cells in enumerate(zip(columns, *rows, strict=True))}
+    wanted = ("NameTree",) if "NameTree" in columns else _NAME_COLUMNS
+    names = [at for at in widths if columns[at] in wanted]
+
+    def excess() -> int:
+        return sum(widths.values()) + _GAP * (len(widths) - 1) - room
+
+    def expendable_first(at: int) -> tuple[int, int]:
+        return sum(_IMPORTANCE.get(word, 0) for word in columns[at].split()), -at
+
+    for at in sorted(set(widths) - set(names), key=expendable_first):
+        if excess() > sum(max(widths[name] - _NAME_WIDTH, 0) for name in names):
+            del widths[at]
+    for _ in range(excess()):
+        widths[max(names, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def as_rich(table: Table, room: int) -> RenderableType:
     from rich.table import Table as Grid
     from rich.text import Text
 
-    grid = Grid(title=_caption(table), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
-    for name, is_text in zip(table.columns, _sides(table), strict=True):
-        # Folded, since a number that is cut short reads as another.
-        grid.add_column(name, justify="left" if is_text else "right", overflow="fold")
-    for row in _first_rows(table):
-        grid.add_row(*map(Text, row))
-    return grid
+    rows, sides = list(_first_rows(table)), _sides(table)
+    widths = _fit(table, rows, room)
+    hidden = len(table.columns) - len(widths)
+    grid = Grid(box=None, padding=(0, _GAP, 0, 0), pad_edge=False)
+    for at in widths:
+        grid.add_column(table.columns[at], justify="left" if sides[at] else "right", no_wrap=True)
+    for row in rows:
+        cells = [Text(row[at]) for at in widths]
+        for cell, width in zip(cells, widths.values(), strict=True):
+            cell.truncate(max(width, 1), overflow="ellipsis")
+        grid.add_row(*cells)
+    remark = f"; {hidden} of {len(table.columns)} columns do not fit" if hidden else ""
+    return rich_with_heading([_caption(table) + remark], grid)
 
 
 def as_html(table: Table) -> str:
@@ -77,7 +107,7 @@ def as_html(table: Table) -> str:
     )
 
 
-def rich_with_heading(lines: Sequence[str], body: Node | Table | None) -> RenderableType:
+def rich_with_heading(lines: Sequence[str], body: RenderableType | None) -> RenderableType:
     from rich.console import Group
     from rich.text import Text
 

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import signal
 import sys
 import threading
@@ -156,3 +157,15 @@ def test_the_spool_of_a_killed_run(tmp_path):
     assert sorted(spool.iterdir()) == before
     with pytest.raises(nvtxauto.TraceError, match=r"name .*\.spool instead"):
         nvtxauto.load(tmp_path / "t.sqlite")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_narrow_console_leaves_columns_out_and_cuts_no_number(path, name):
+    table, console = nvtxauto.load(path).report(name), Console(file=io.StringIO(), width=80)
+    console.print(table)
+    lines = console.file.getvalue().splitlines()
+    shown = min(len(table), 30)
+    assert "do not fit" in " ".join(" ".join(lines[: -shown - 1]).split())
+    for line, row in zip(lines[-shown:], table, strict=False):
+        numbers = [float(word) for word in re.findall(r"(?<!\S)-?\d[\d.]*(?!\S)", line)]
+        assert numbers and set(numbers) <= set(row)

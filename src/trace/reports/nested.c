@@ -124,17 +124,18 @@ static int order_rows(nested_table *self, na_job *job)
     self->rows = (range_pointer *)calloc(trace->range_count + 1, sizeof(range_pointer));
     if (!self->rows)
         return ENOMEM;
-    size_t deepest = 0;
+    size_t deepest = 0, count = 0;
     for (size_t i = 0; i < trace->range_count; i++) {
         const na_range *range = &trace->ranges[i];
         if (!(range->flags & NA_RANGE_START_END))
-            self->rows[table->row_count++] = range;
+            self->rows[count++] = range;
         deepest = range->depth > deepest ? range->depth : deepest;
     }
     if (deepest >= NA_STACK_LIMIT)
         return NA_STACK_TOO_DEEP;
     table->widest_row = 2 * na_longest_label(trace) + (deepest + 1) * BYTES_PER_LEVEL;
-    return sort_rows(self->rows, table->row_count, job);
+    table->row_count = count;
+    return sort_rows(self->rows, count, job);
 }
 
 static int count_children(nested_table *self)

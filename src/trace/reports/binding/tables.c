@@ -74,7 +74,9 @@ static PyObject *to_python(const na_field *field, const na_cell *cell)
 
 static PyObject *make_row(const na_table *table, const na_cell *cells)
 {
-    PyObject *row = cells ? PyTuple_New((Py_ssize_t)table->field_count) : PyErr_NoMemory();
+    if (!cells)
+        return PyErr_NoMemory();
+    PyObject *row = PyTuple_New((Py_ssize_t)table->field_count);
     for (size_t i = 0; row && i < table->field_count; i++) {
         PyObject *value = to_python(&table->fields[i], &cells[i]);
         if (value)
