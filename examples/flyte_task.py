@@ -9,6 +9,7 @@ That runs it locally, with nvtxauto's recorder. Where the task's process is star
 
 import asyncio
 import random
+from pathlib import Path
 
 import flyte
 import flyte.report
@@ -54,4 +55,5 @@ if __name__ == "__main__":
     flyte.init()
     run = flyte.with_runcontext(mode="local").run(fit, steps=20)
     print(f"loss: {run.outputs()[0]:.2f}")
-    print(f"task report: {run.url}/a0/report.html")
+    for report in Path(run.url).glob("*/report.html"):
+        print(f"task report: {report}")

@@ -14,10 +14,11 @@ from nvtxauto._launch import notes
 from nvtxauto._launch import output as outputs
 from nvtxauto._options import Options
 from nvtxauto._regions import active
+from nvtxauto._regions.event_loop import off_loop
 from nvtxauto._regions.host import Host
 from nvtxauto._regions.request import Request
 from nvtxauto._regions.run import Run
-from nvtxauto._regions.stay import Stay, off_loop
+from nvtxauto._regions.stay import Stay
 from nvtxauto._regions.wrap import name_of, wrap
 from nvtxauto.nvtx import annotate
 

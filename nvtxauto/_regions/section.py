@@ -113,6 +113,8 @@ def _fitted(table: Table, width: int) -> list[styled.Line]:
             spans = (dashes.span() for dashes in re.finditer("-+ *", grid[1]))
             start, end = next(((a, b) for a, b in spans if word in grid[0][a:b]), (0, 0))
             grid = [line[:start] + line[end:] for line in grid]
+    last = grid[1].rfind(" ") + 1
+    grid[:2] = grid[0][:last] + grid[0][last:].strip(), grid[1][:width]
     return [styled.clip([(line, "")], width) for line in grid + lines[size:]]
 
 

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 
 from nvtxauto._regions import capture
+from nvtxauto._regions.event_loop import current_task, off_loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Protocol, TypeVar
+    from typing import Protocol
 
     from nvtxauto._regions.request import Request
     from nvtxauto._regions.run import Run
-
-    _T = TypeVar("_T")
 
     class _Range(Protocol):
         def __enter__(self) -> object: ...
@@ -99,51 +96,5 @@ class Stay:
         self._range.__exit__(None, None, None)
 
 
-def _caller() -> tuple[int, object]:
-    asyncio = sys.modules.get("asyncio")
-    loop = asyncio and asyncio._get_running_loop()
-    return threading.get_ident(), asyncio and loop and id(asyncio.current_task(loop))
-
-
-async def off_loop(
-    work: Callable[[], _T], if_cancelled: Callable[[_T], object] = lambda result: None
-) -> _T:
-    """Do `work` on a thread of its own. It runs to its end even if the task is cancelled.
-
-    The loop's executor will not do: it may be full of threads that wait for this very work.
-    """
-    asyncio = sys.modules.get("asyncio")
-    loop = asyncio and asyncio._get_running_loop()
-    if not asyncio or not loop:
-        return work()  # another kind of loop, which we cannot wake from a thread
-    done = loop.create_future()
-    results: list[_T] = []
-    # Whoever comes second, the finished work or the cancellation, cleans up.
-    first = threading.Lock()
-
-    def in_thread() -> None:
-        failure = None
-        try:
-            results.append(work())
-        except Exception as error:
-            failure = error
-        if first.acquire(blocking=False):
-            try:
-                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(failure))
-            except RuntimeError:
-                pass  # the loop is closed
-        elif results:
-            if_cancelled(results[0])
-
-    try:
-        threading.Thread(target=in_thread, name="nvtxauto").start()
-    except RuntimeError:
-        return work()  # the interpreter is shutting down
-    try:
-        if failure := await done:
-            raise failure
-    except BaseException:
-        if not first.acquire(blocking=False) and results:
-            threading.Thread(target=if_cancelled, args=results, name="nvtxauto").start()
-        raise
-    return results[0]
+def _caller() -> tuple[int, int]:
+    return threading.get_ident(), id(current_task())

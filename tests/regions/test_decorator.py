@@ -48,7 +48,7 @@ PROGRAM = """
             entered.set()
             await asyncio.Event().wait()
 
-    @nvtxauto.nsys_profile(capture="manual", output="out/", on_region=keep, exclude="asyncio")
+    @nvtxauto.nsys_profile(capture="manual", output="out/", on_region=keep)
     async def train():
         beats = []
         heart = asyncio.create_task(beat(beats))
@@ -109,6 +109,7 @@ def test_runs_share_a_directory_and_overwrite_nothing(decorated, backend):
 def test_an_async_region_is_one_span_around_its_calls(decorated):
     trace = decorated[0] / "loop.sqlite"
     assert counts(trace, "loop", "work", "outside") == {"loop": 1, "work": 5}
+    assert len({each.tid for each in ranges(trace)}) == 1  # the thread that opened it is not there
     assert [each.nests for each in ranges(trace) if each.name == "loop"] == [False]
 
 

@@ -1,0 +1,68 @@
+"""Keeps slow work off asyncio's event loop, without importing asyncio into a program."""
+
+from __future__ import annotations
+
+import _thread
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    _T = TypeVar("_T")
+
+
+def _running_loop() -> AbstractEventLoop | None:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio._get_running_loop() if asyncio else None
+
+
+def current_task() -> object:
+    loop = _running_loop()
+    return loop and sys.modules["asyncio"].current_task(loop)
+
+
+async def off_loop(
+    work: Callable[[], _T], if_cancelled: Callable[[_T], object] = lambda result: None
+) -> _T:
+    """Do `work` on a thread of its own. It runs to its end even if the task is cancelled.
+
+    The loop's executor will not do: it may be full of threads that wait for this very work.
+    Nor will `threading`, whose own calls would show in the region.
+    """
+    loop = _running_loop()
+    if loop is None:
+        return work()  # another kind of loop, which we cannot wake from a thread
+    done = loop.create_future()
+    results: list[_T] = []
+    # Whoever comes second, the finished work or the cancellation, cleans up.
+    first = _thread.allocate_lock()
+
+    def in_thread() -> None:
+        failure = None
+        try:
+            results.append(work())
+        except Exception as error:
+            failure = error
+        if first.acquire(blocking=False):
+            try:
+                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(failure))
+            except RuntimeError:
+                pass  # the loop is closed
+        elif results:
+            if_cancelled(results[0])
+
+    try:
+        _thread.start_new_thread(in_thread, ())
+    except RuntimeError:
+        return work()  # the interpreter is shutting down
+    try:
+        if failure := await done:
+            raise failure
+    except BaseException:
+        if not first.acquire(blocking=False) and results:
+            _thread.start_new_thread(if_cancelled, (results[0],))
+        raise
+    return results[0]
