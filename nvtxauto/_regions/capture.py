@@ -80,8 +80,11 @@ class Capture:
                     self._tracer = _tracer.Tracer(self.run.options, self._collector.spool)
                     self._tracer.start()
 
-    def meet(self, request: Request, caller: object) -> None:
-        """Remember the regions that overlap from other threads and tasks, for a note."""
+    def meet(self, run: Run, request: Request, caller: object) -> None:
+        """Remember the regions that overlap from other threads and tasks, for the notes."""
+        if run is not self.run and run.host and self.run.host not in (None, run.host):
+            trace = f"the trace of {self.request.name!r}, in {self.run.directory}"
+            run.host.ledger.note(None, [f"region {request.name!r} overlapped, and is in {trace}"])
         if request is self.request and self._opener is None:
             self._opener = caller
         elif caller != self._opener and len(self._others) < _MOST_NAMED:

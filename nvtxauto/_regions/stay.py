@@ -76,8 +76,8 @@ class Stay:
 
     def _begin(self) -> None:
         joined = self._capture
-        if joined:
-            joined.meet(self._request, self._caller)
+        if joined and self._run:
+            joined.meet(self._run, self._request, self._caller)
             if joined.is_ours:
                 joined.begin()
         self._range.__enter__()

@@ -24,7 +24,7 @@ for _ in range({_CALLS}): probe()
 print(sys.prefix)
 """
 _PATIENCE_SECONDS = 120
-_REINSTALL = f"Reinstall it for this Python: {sys.executable} -m pip install --force-reinstall ..."
+_REINSTALL = "Reinstall nvtxauto with this Python's pip, and --force-reinstall."
 
 
 class Finding(NamedTuple):

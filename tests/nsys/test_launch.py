@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -116,6 +117,7 @@ import os, time
 def work(): pass
 for _ in range(300): work()
 print("terminal" if all(map(os.isatty, (0, 1, 2))) else "pipe", flush=True)
+print(os.getpid(), flush=True)
 time.sleep(100)
 """
 
@@ -133,6 +135,7 @@ def test_ctrl_c_on_a_terminal_reaches_the_program_and_keeps_the_trace(tmp_path, 
         os.close(terminal)
         with open(keyboard, "r+b", buffering=0) as screen:
             assert screen.readline() == b"terminal\r\n"
+            _await_state("S", int(screen.readline()))
             screen.write(b"\x03")
             assert process.wait(60) == -signal.SIGINT
             assert b"KeyboardInterrupt" in screen.read(4096)
@@ -147,9 +150,22 @@ def test_a_signal_reaches_the_program_and_keeps_the_trace(tmp_path, with_nsys, n
         command, cwd=tmp_path, env=os.environ | with_nsys, stdout=subprocess.PIPE
     ) as process:
         assert process.stdout.readline() == b"pipe\n"
+        program = int(process.stdout.readline())
+        process.send_signal(signal.SIGTSTP)
+        _await_state("T", program, process.pid)
+        process.send_signal(signal.SIGCONT)
+        _await_state("S", program)
         process.send_signal(number)
         assert process.wait(60) == -number
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 300}
+
+
+def _await_state(state, *pids):
+    for _ in range(3000):
+        if all(f"State:\t{state}" in Path(f"/proc/{pid}/status").read_text() for pid in pids):
+            return
+        time.sleep(0.01)
+    pytest.fail(f"{pids} never reached the state {state}")
 
 
 def _virtualenv(folder):

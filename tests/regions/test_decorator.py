@@ -170,6 +170,22 @@ def test_cancelling_a_task_as_its_region_opens_or_closes_leaves_none_open(tmp_pa
     assert counts(tmp_path / "out/last.sqlite", "last", "r") == {"last": 1}
 
 
+def test_two_runs_at_once_say_where_the_shared_trace_is(tmp_path):
+    code = """
+        import asyncio, nvtxauto
+        def work(): pass
+        @nvtxauto.nsys_profile(output="inner")
+        async def second(): work()
+        @nvtxauto.nsys_profile(output="outer", quiet=True)
+        async def first(): await asyncio.create_task(second())
+        asyncio.run(first())
+    """
+    result = python(write(tmp_path / "main.py", code), cwd=tmp_path)
+    assert "region 'second' overlapped, and is in the trace of 'first'" in result.stderr
+    assert counts(tmp_path / "outer/first.sqlite", "work") == {"work": 1}
+    assert not (tmp_path / "inner").exists()
+
+
 def test_a_failing_callback_is_shown_and_the_program_goes_on(tmp_path):
     code = "import nvtxauto\nprint(nvtxauto.nsys_profile(on_region=lambda r: 1/0)(lambda: 4)())"
     result = python("-c", code, cwd=tmp_path)
