@@ -92,8 +92,9 @@ class _Call:
     ) -> None:
         self._own_host: Host | None = None
         self._made_directory = False
-        self._run = None if _tracer.current() else self._make_run(options, on_region)
-        if self._run is None and not active.runs and not options.quiet:
+        captures_everything = _tracer.current() is not None and not active.runs
+        self._run = None if captures_everything else self._make_run(options, on_region)
+        if captures_everything and not options.quiet:
             _say_once(
                 f"{request.name} runs inside a run that captures everything, so its regions are "
                 "plain ranges there. For a trace per region, pass --capture manual"

@@ -48,7 +48,7 @@ async def off_loop(
             failure = error
         if first.acquire(blocking=False):
             try:
-                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(failure))
+                loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(failure))
             except RuntimeError:
                 pass  # the loop is closed
         elif results:

@@ -4,7 +4,11 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum { NOT_INITIALIZED = 3, INVALID_CONTEXT = 201, FIRST_CONTEXT = 100 };
+enum {
+    NOT_INITIALIZED = 3,
+    INVALID_CONTEXT = 201,
+    FIRST_CONTEXT = 100
+};
 
 static int initialized, retained;
 static _Thread_local uintptr_t stack[8];

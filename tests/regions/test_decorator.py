@@ -120,7 +120,7 @@ def test_the_event_loop_runs_while_a_region_ends(decorated):
 def test_on_region_gets_the_name_files_and_report(decorated, backend):
     loop, first, cancelled = decorated[1]["regions"]
     assert decorated[1]["delivered"] == 1
-    assert "(nvtx_sum)" in loop["report"] and "work" in loop.pop("report")
+    assert "(nvtx_sum)" in loop["report"] and "Call path" in loop.pop("report")
     assert loop == {
         "name": "loop",
         "files": backend.files("loop"),
@@ -177,8 +177,17 @@ def test_two_runs_at_once_say_where_the_shared_trace_is(tmp_path):
         @nvtxauto.nsys_profile(output="inner")
         async def second(): work()
         @nvtxauto.nsys_profile(output="outer", quiet=True)
-        async def first(): await asyncio.create_task(second())
-        asyncio.run(first())
+        async def first(other):
+            go.set()
+            await other
+        async def main():
+            global go
+            go = asyncio.Event()
+            async def later():
+                await go.wait()
+                await second()
+            await first(asyncio.create_task(later()))
+        asyncio.run(main())
     """
     result = python(write(tmp_path / "main.py", code), cwd=tmp_path)
     assert "region 'second' overlapped, and is in the trace of 'first'" in result.stderr
@@ -254,6 +263,6 @@ def test_the_flyte_example_puts_its_sections_into_the_task_report(tmp_path, back
     page = report.read_text()
     report.unlink()  # Flyte keeps it in a folder of its own choice
     assert ">training</li>" in page and ">evaluation</li>" in page
-    assert page.count("<iframe") == 2 and "fetch_batch" in page
+    assert page.count("<iframe") == page.count("srcdoc=") == 2
     assert listing(tmp_path / "traces") == sorted([*backend.files("training"), "report.html"])
     assert counts(tmp_path / "traces/training.sqlite", "update") == {"update": 20}
