@@ -21,13 +21,16 @@ def call(nsys: str, *arguments: str) -> str:
 
     Ctrl-C does not reach the command: a capture that is half written would be lost.
     """
+    environment = unprofiled_environment()
+    if folder := os.environ.get("NSYS_AGENT_TMP_DIR"):
+        environment["TMPDIR"] = folder  # the surrounding session is known only there
     try:
         process = subprocess.Popen(
             [nsys, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=unprofiled_environment(),
+            env=environment,
             start_new_session=True,
         )
     except OSError as error:

@@ -1,8 +1,8 @@
-"""The first thing that nsys starts: `handover.py STDOUT STDERR PIPE COMMAND...`.
+"""The first thing that nsys starts: `handover.py STDOUT STDERR PIPE TMPDIR COMMAND...`.
 
 nsys replaces the program's stdout and stderr with pipes and mixes its own messages into them.
-This script puts the real ones back, says which process to signal, and becomes the command.
-It runs in isolated mode, so it imports nothing of nvtxauto.
+This script puts the real ones and TMPDIR back, says which process to signal, and becomes the
+command. It runs in isolated mode, so it imports nothing of nvtxauto.
 """
 
 import os
@@ -19,7 +19,10 @@ def main() -> None:
     # nsys appends to an unset path too, and an empty entry means the current directory.
     if os.environ.get("LD_LIBRARY_PATH", "").startswith(":"):
         os.environ["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"][1:]
-    os.execv(sys.argv[4], sys.argv[4:])
+    os.environ.pop("TMPDIR", None)
+    if sys.argv[4]:
+        os.environ["TMPDIR"] = sys.argv[4]
+    os.execv(sys.argv[5], sys.argv[5:])
 
 
 if __name__ == "__main__":

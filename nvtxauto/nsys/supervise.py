@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import NamedTuple
 
@@ -46,7 +47,11 @@ def supervise(
         for descriptor in passed:
             stack.callback(os.close, descriptor)
         log = stack.enter_context(tempfile.TemporaryFile())
-        words = [*arguments, f"--session-new={session}", *handover, *map(str, passed), *program]
+        handover += [*map(str, passed), environment.get("TMPDIR", "")]
+        words = [*arguments, f"--session-new={session}", *handover, *program]
+        # Someone who is to run `nsys start` by hand must find the session in the usual place.
+        if "--start-later=true" not in arguments:
+            environment = {**environment, "TMPDIR": stack.enter_context(_private_folder())}
         try:
             # In a session of its own nsys never sees Ctrl-C, on which it would drop the events
             # that the program still holds.
@@ -60,7 +65,17 @@ def supervise(
             )
         except OSError as error:
             raise Error(f"cannot run {nsys}: {error.strerror}") from None
-        relay = _Relay(process, reader, [nsys, "stop", f"--session={session}"], log.fileno())
+
+        def stop_capture() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                [nsys, "stop", f"--session={session}"],
+                stdout=log,
+                stderr=subprocess.DEVNULL,
+                env=environment,
+                start_new_session=True,
+            )
+
+        relay = _Relay(process, reader, stop_capture)
         for number in _RELAYED:
             if signal.getsignal(number) != signal.SIG_IGN:
                 stack.callback(signal.signal, number, signal.signal(number, relay.pass_on))
@@ -76,6 +91,18 @@ def supervise(
     return Outcome(status, output)
 
 
+@contextlib.contextmanager
+def _private_folder() -> Iterator[str]:
+    """In a shared TMPDIR, any nsys of another version deletes a running session's events."""
+    folder = tempfile.mkdtemp(prefix="nsys-")
+    try:
+        yield folder
+    finally:
+        # A capture that nsys failed to turn into a report stays where its message says.
+        if not any(name.endswith(".qdstrm") for name in os.listdir(folder)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _copy_of(descriptor: int) -> int:
     """Return a copy above the standard streams, or /dev/null's if the stream is closed."""
     try:
@@ -89,9 +116,12 @@ class _Relay:
     """Passes this process's signals to the program, which nsys puts in a session of its own."""
 
     def __init__(
-        self, nsys: subprocess.Popen[bytes], pid_pipe: int, stop: list[str], log: int
+        self,
+        nsys: subprocess.Popen[bytes],
+        pid_pipe: int,
+        stop_capture: Callable[[], subprocess.Popen[bytes]],
     ) -> None:
-        self._nsys, self._pid_pipe, self._stop, self._log = nsys, pid_pipe, stop, log
+        self._nsys, self._pid_pipe, self._stop_capture = nsys, pid_pipe, stop_capture
         self._pid: int | None = None
         self._stopping: subprocess.Popen[bytes] | None = None
         self._relayed: set[int] = set()
@@ -132,9 +162,7 @@ class _Relay:
     def _save_capture(self) -> None:
         """End the capture while the program still lives."""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            self._stopping = subprocess.Popen(
-                self._stop, stdout=self._log, stderr=subprocess.DEVNULL, start_new_session=True
-            )
+            self._stopping = self._stop_capture()
             self._stopping.wait(_FLUSH_SECONDS)
 
     def _send(self, number: int) -> None:

@@ -112,6 +112,24 @@ def test_the_users_own_trigger_does_not_end_the_program(tmp_path, with_nsys):
     assert (tmp_path / "out/report.html").exists()
 
 
+def test_another_version_of_nsys_does_not_delete_the_events(tmp_path, with_nsys):
+    code = f"""
+        import os, subprocess
+        def work(): pass
+        work()
+        other = [{str(find_nsys("2025.4"))!r}, "profile", "-t", "nvtx", "-s", "none", "/bin/true"]
+        env = {{"TMPDIR": os.environ["TMPDIR"]}}
+        subprocess.run(other, env=env, capture_output=True, check=True)
+        print(os.environ["TMPDIR"])
+    """
+    (tmp_path / "tmp").mkdir()
+    env = with_nsys | {"TMPDIR": str(tmp_path / "tmp")}
+    result = cli("--nsys", "-o", "t", write(tmp_path / "main.py", code), cwd=tmp_path, env=env)
+    assert result.stdout == f"{tmp_path}/tmp\n"
+    assert counts(tmp_path / "t.sqlite", "work") == {"work": 1}
+    assert list(tmp_path.glob("tmp/nsys-*")) == []
+
+
 WAITS = """
 import os, time
 def work(): pass
