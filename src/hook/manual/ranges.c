@@ -164,7 +164,8 @@ NA_COLD static bool grow_stack(push_stack *stack)
     pthread_once(&once, create_stack_key);
     if (has_stack_key)
         pthread_setspecific(stack_key, stack);
-    return NA_RESERVE(stack->pushes, stack->capacity, stack->depth + 1);
+    return na_vector_grow((void *)&stack->pushes, &stack->capacity, stack->depth + 1,
+                          sizeof(open_push));
 }
 
 static void undo(const open_push *push)
@@ -184,7 +185,7 @@ int na_send_push(na_handle *domain, const na_event *event)
     if (send_event(push.is_span ? SEND_START : SEND_PUSH, domain, event, &push.span) < 0)
         return -1;
     push_stack *stack = &thread_stack;
-    open_push *last = stack->pushes && stack->depth ? &stack->pushes[stack->depth - 1] : NULL;
+    open_push *last = stack->depth ? &stack->pushes[stack->depth - 1] : NULL;
     if (last && last->domain == domain && last->span.tool == push.span.tool && !last->is_span &&
         !push.is_span) {
         last->count++;
