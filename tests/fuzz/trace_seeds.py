@@ -22,6 +22,8 @@ def with_facts():
 
 
 def main(folder):
+    Made().fact("1\tprocess").save(folder / "no-ranges")
+    Made().kernel("k", 1, 2, 3).save(folder / "no-calls")
     for choice in 0, 1, 2, 0x20, 0x4D, 0xF6:
         for name, made in ("facts", with_facts()), ("random", random_trace(choice, size=3)):
             path = made.save(folder / f"{name}-{choice}")

@@ -121,6 +121,11 @@ def test_missing_and_backward_ends(load):
     assert [note[:15] for note in trace.notes] == ["stopped 1 range", "gave no duratio"]
 
 
+def test_a_trace_of_marks_alone(load):
+    trace = load(Made().event("mark", 20, kind=MARK))
+    assert (list(trace.ranges()), trace._counts["marks"], trace.notes) == ([], 1, [])
+
+
 def test_cuts_end_ranges(load):
     made = Made().event("auto", 0, kind=DOMAIN, domain=1).fact("1\tdomain\tname=auto")
     made.event("inner", 2, 80, domain=1, color=0xFE112233).event("outer", 1, 90, domain=1)

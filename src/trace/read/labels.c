@@ -158,9 +158,11 @@ static int add_labels(resolver *self, na_part *part)
         na_meaning *meaning = &part->meanings[part->events[i].label];
         meaning->is_used |= part->events[i].type == NA_EVENT_MARK && !meaning->is_fact;
     }
-    for (const na_lane *lane = part->lanes; lane < part->lanes + part->lane_count; lane++)
+    for (size_t number = 0; number < part->lane_count; number++) {
+        const na_lane *lane = &part->lanes[number];
         for (size_t i = 0; i < lane->count; i++)
             part->meanings[lane->ranges[i].label].is_used = true;
+    }
     int error = 0;
     for (size_t i = 0; !error && i < part->labels.count; i++) {
         if (part->meanings[i].is_used)
