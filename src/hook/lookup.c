@@ -64,6 +64,10 @@ NA_COLD na_site *na_lookup_new_code(PyObject *code, PyFrameObject *frame)
     na_identify_code((PyCodeObject *)code, frame ? frame : PyEval_GetFrame(), &identity);
     if (!strcmp(identity.module, "greenlet") && !atomic_exchange(&na_state.has_greenlets, true))
         na_state.token++;
+    /* A C function's definition can be freed unheard, and leave its address to code. */
+    const na_site *earlier = na_site_find(code);
+    if (earlier && earlier->kind > NA_COROUTINE)
+        na_site_forget(code);
     return na_site_add(code, &identity);
 }
 

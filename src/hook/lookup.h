@@ -16,7 +16,7 @@ na_site *na_lookup_new_code(PyObject *code, PyFrameObject *frame);
 NA_INLINE na_site *na_lookup_code(PyObject *code, PyFrameObject *frame)
 {
     na_site *site = na_site_find(code);
-    return NA_LIKELY(site) ? site : na_lookup_new_code(code, frame);
+    return NA_LIKELY(site && site->kind <= NA_COROUTINE) ? site : na_lookup_new_code(code, frame);
 }
 
 /* Returns NULL for a callable that is not written in C, or is a class. */

@@ -1,6 +1,7 @@
 """What a range is called, and what the trace says about its function."""
 
 import json
+import sysconfig
 
 import pytest
 from hook.reading import QUALIFIED, record, run_program
@@ -128,6 +129,35 @@ def test_no_code_of_the_program_runs_for_a_name(tmp_path):
     assert record(tmp_path, source, annotate_cfuncs=True).outline() == (
         f"main({method}(list.append))"
     )
+
+
+@pytest.mark.only_if(not sysconfig.get_config_var("Py_GIL_DISABLED"))  # code has its own heap there
+@pytest.mark.unsanitized
+def test_code_at_the_address_of_a_freed_c_function_gets_its_own_name(tmp_path):
+    """pybind11 frees a function's definition with the function, and nobody is told."""
+    source = """
+        import ctypes, sys
+        api, pointer = ctypes.pythonapi, ctypes.c_void_p
+        api.PyObject_Malloc.restype, api.PyCFunction_NewEx.restype = pointer, ctypes.py_object
+        name, METH_O = ctypes.create_string_buffer(b"transient"), 8
+        def template(): pass
+        def main():
+            code = template.__code__
+            for size in range(sys.getsizeof(code) - 48, sys.getsizeof(code) + 16, 8):
+                address = pointer(api.PyObject_Malloc(size))
+                body = ctypes.cast(api.PyNumber_Add, pointer)
+                fields = ctypes.addressof(name), body, METH_O, None
+                ctypes.memmove(address, (pointer * 4)(*fields), 32)
+                one = ctypes.py_object(1)
+                api.PyCFunction_NewEx(address, one, None)(1)
+                api.PyObject_Free(address)
+                template.__code__ = code.replace()
+                if id(template.__code__) == address.value:
+                    print("reused")
+                    return template()
+    """
+    trace = record(tmp_path, source, annotate_cfuncs=True)
+    assert (trace.result.stdout, trace.counts()["template"]) == ("reused\n", 1)
 
 
 def test_reused_addresses_get_their_own_names(tmp_path):
