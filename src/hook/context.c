@@ -69,7 +69,8 @@ static PyObject *c_global(_Atomic(PyObject *) *cache, const char *module, const 
         Py_SETREF(found, PyType_Check(found) ? PyObject_GetAttrString(found, method) : NULL);
     if (found && !PyCFunction_Check(found) && !Py_IS_TYPE(found, &PyMethodDescr_Type))
         Py_CLEAR(found);
-    return *cache = found;
+    *cache = found;
+    return found;
 }
 
 /* Returns a new reference, or NULL, perhaps with an exception set. */

@@ -13,10 +13,10 @@ enum {
 typedef struct {
     char *name;
     uint8_t index;
+    bool is_announced;
     uint32_t handles; /* the na_tool.handles that the next two belong to */
     nvtxDomainHandle_t handle;
     uint64_t schema; /* of its batches; 0 until one is registered */
-    bool is_announced;
 } na_domain;
 
 typedef struct na_category {

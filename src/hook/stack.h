@@ -48,7 +48,7 @@ NA_INLINE bool na_stack_try_push(na_thread *thread, const void *key, na_site *si
         route = NA_SILENT;
         shows &= parent->shows;
         thread->counts.silent++;
-    } else if (NA_UNLIKELY(!na_clock_is_counter)) {
+    } else if (NA_UNLIKELY(!na_clock_is_counter)) { // NOLINT(bugprone-branch-clone)
         return false;
     } else if (route == NA_RECORDED) {
         uint32_t tag = NA_TAG(is_resumed ? NA_RECORD_RESUME : NA_RECORD_ENTER, site->recorder_id);

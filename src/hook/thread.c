@@ -106,6 +106,7 @@ void na_threads_after_fork(void)
     na_this_thread = &no_thread;
     pthread_setspecific(ending, NULL);
     na_threads = NULL;
-    na_lost_with_threads = na_unsettled_threads = 0;
+    na_lost_with_threads = 0;
+    na_unsettled_threads = 0;
     of_ended_threads = (na_call_counts){0};
 }

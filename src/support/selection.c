@@ -50,8 +50,10 @@ static char *copy(const char *globs)
 bool na_selection_copy(na_selection *to, const na_selection *from)
 {
     na_selection_free(to);
-    *to = (na_selection){copy(from->include_domain), copy(from->exclude_domain),
-                         copy(from->include_category), copy(from->exclude_category)};
+    to->include_domain = copy(from->include_domain);
+    to->exclude_domain = copy(from->exclude_domain);
+    to->include_category = copy(from->include_category);
+    to->exclude_category = copy(from->exclude_category);
     if (to->include_domain && to->exclude_domain && to->include_category && to->exclude_category)
         return true;
     na_selection_free(to);

@@ -108,8 +108,8 @@ class Read:
 def read_under_nsys(nsys, *command, cwd, **options):
     """Run a command under nsys, and again if nsys lost the whole process.
 
-    On a busy machine it does that now and then, with any NVTX program. Its injection library's
-    own greeting is then missing too, which tells this from a program that sent nothing.
+    On a busy machine it does that now and then, even with NVIDIA's nvtx. Its injection library's
+    greeting is then missing too, which tells this from a program that sent nothing.
     """
     for attempt in range(4):
         export, result = under_nsys(nsys, *command, cwd=cwd, name=f"report{attempt}", **options)
