@@ -167,7 +167,7 @@ def test_ctrl_c(tmp_path):
         traceback, _, report = program.communicate()[1].partition("KeyboardInterrupt")
     assert program.returncode == -signal.SIGINT
     assert "s.py" in traceback and "nvtxauto" not in traceback.replace(str(tmp_path), "")
-    assert "work" in report
+    assert "<module>" in report and calls(tmp_path / "t.sqlite")["work"] == 1
 
 
 @pytest.mark.parametrize("words", [["s.py"], ["-m", "s"], ["."]], ids=str)
@@ -233,7 +233,7 @@ def test_the_report_survives_what_the_program_does_to_its_interpreter(tmp_path):
     )
     result = cli("sub/s.py", cwd=tmp_path)
     assert result.stdout == "out\n"
-    assert "work" in result.stderr and "wrote nvtxauto-1.sqlite" in result.stderr
+    assert "<module>" in result.stderr and "wrote nvtxauto-1.sqlite" in result.stderr
 
 
 def test_start_up_loads_nothing_slow(tmp_path):
