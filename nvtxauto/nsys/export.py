@@ -68,30 +68,47 @@ def export(nsys: str, report: str, target: str) -> None:
 def export_with_forks(nsys: str, report: str, target: str, spool: str | None) -> list[str]:
     """Export, and add what our recorder took from forked children. Returns notes."""
     export(nsys, report, target)
+    notes = []
+    marks_and_ranges = "SELECT 1 FROM NVTX_EVENTS WHERE eventType IN (34, 59, 60)"
+    if _first_value(target, marks_and_ranges) is None:
+        notes.append(
+            "nsys collected no NVTX events. Check that the command starts a Python that has "
+            "nvtxauto, and any domain filter given to nsys. If those are right, run it again: an "
+            "nsys of another version that shares its TMPDIR deletes a session's events"
+        )
     if spool is None or not os.path.isdir(spool):
-        return []
+        return notes
     if not os.listdir(spool):
         os.rmdir(spool)
-        return []
+        return notes
     from nvtxauto._spool import merge_into
 
-    return merge_into(target, spool).notes()
+    return notes + merge_into(target, spool).notes()
 
 
 def _is_export_of(export: str, report: str) -> bool:
+    try:
+        if os.path.getmtime(export) < os.path.getmtime(report):
+            return False
+    except OSError:
+        return False
+    query = "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_PARAM_INPUT_FILE'"
+    return _first_value(export, query) == os.path.basename(report)
+
+
+def _first_value(path: str, query: str) -> object:
+    """None if there is no row, or no such table or database."""
     import sqlite3
     from urllib.parse import quote
 
-    with contextlib.suppress(OSError, sqlite3.Error):
-        if os.path.getmtime(export) >= os.path.getmtime(report):
-            address = f"file://{quote(os.fsencode(os.path.abspath(export)))}?immutable=1"
-            with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
-                database.text_factory = os.fsdecode
-                source = database.execute(
-                    "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_PARAM_INPUT_FILE'"
-                ).fetchone()
-                return source is not None and source[0] == os.path.basename(report)
-    return False
+    address = f"file://{quote(os.fsencode(os.path.abspath(path)))}?immutable=1"
+    try:
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
+            database.text_factory = os.fsdecode
+            row = database.execute(query).fetchone()
+    except sqlite3.Error:
+        return None
+    return row[0] if row else None
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -60,6 +60,7 @@ def test_it_leaves_the_report_and_its_export_and_prints_the_tree(whole):
     assert listing(folder) == ["main.py", "v1.2.nsys-rep", "v1.2.sqlite"]
     assert counts(folder / "v1.2.sqlite", "work") == {"work": 5000}
     assert "Call path" in result.stderr and "wrote v1.2.sqlite" in result.stderr
+    assert "no NVTX" not in result.stderr
     assert "nsys:" not in result.stderr and "Generat" not in result.stderr
 
 
@@ -128,6 +129,12 @@ def test_another_version_of_nsys_does_not_delete_the_events(tmp_path, with_nsys)
     assert result.stdout == f"{tmp_path}/tmp\n"
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 1}
     assert list(tmp_path.glob("tmp/nsys-*")) == []
+
+
+def test_a_capture_without_nvtx_events_is_explained(tmp_path, with_nsys):
+    command = ["exec", "--nsys", "-q", "-o", "t", "--", "sh", "-c", "exit 4"]
+    result = cli(*command, cwd=tmp_path, env=with_nsys, status=4)
+    assert "nsys collected no NVTX events" in result.stderr
 
 
 WAITS = """
