@@ -2,6 +2,8 @@
 
 import lzma
 import os
+import signal
+import tempfile
 
 import pytest
 
@@ -28,7 +30,7 @@ def _forbid_skip(report):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_if(condition): the test applies to some Pythons only")
-    config.addinivalue_line("markers", "unsanitized: it caps or measures memory, so not under ASan")
+    config.addinivalue_line("markers", "unsanitized: it caps, measures or fills memory: no ASan")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -39,6 +41,25 @@ def pytest_collection_modifyitems(config, items):
     other = [item for item in items if not all(m.args[0] for m in item.iter_markers("only_if"))]
     config.hook.pytest_deselected(items=other)
     items[:] = [item for item in items if item not in other]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_temporary_folder():
+    """An nsys deletes the sessions that other versions, in other test runs, keep in TMPDIR."""
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("TMPDIR", folder)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def deliverable_signals():
+    """A background job or nohup ignores these. Children inherit that, but not a handler."""
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

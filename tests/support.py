@@ -1,9 +1,11 @@
 """Helpers that tests of every area share."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -52,8 +54,26 @@ def cli(*arguments, **options):
     return python("-m", "nvtxauto", *arguments, **options)
 
 
-def under_nsys(nsys, *command, cwd, name="report", nsys_arguments=(), **options):
-    """Run a command under `nsys profile`. Return the SQLite export and the process's result."""
+def under_nsys(nsys, *command, cwd, name="report", nsys_arguments=(), silent=False, **options):
+    """Run a command under `nsys profile`. Return the SQLite export and the process's result.
+
+    It runs again if nsys heard nothing, unless it is `silent`: known to send nothing to nsys.
+    """
     profile = [nsys, "profile", "-t", "nvtx", *NSYS_NO_SAMPLING, "--export=sqlite", "-o", name]
-    result = run(*profile, *nsys_arguments, *command, cwd=cwd, **options)
-    return Path(cwd) / f"{name}.sqlite", result
+    export = Path(cwd) / f"{name}.sqlite"
+    for attempt in range(3):
+        again = ["--force-overwrite=true"] if attempt else []
+        result = run(*profile, *again, *nsys_arguments, *command, cwd=cwd, **options)
+        if silent or not (export.exists() and _lost_the_process(export)):
+            break
+    return export, result
+
+
+def _lost_the_process(export):
+    """On a busy machine nsys now and then hears nothing, not even its own library's greeting."""
+    signs = (
+        "SELECT 1 FROM sqlite_master WHERE name = 'NVTX_EVENTS' UNION ALL "
+        "SELECT 1 FROM DIAGNOSTIC_EVENT WHERE text LIKE '%injection%initialized%'"
+    )
+    with closing(sqlite3.connect(export)) as database:
+        return database.execute(signs).fetchone() is None

@@ -35,6 +35,7 @@ def test_any_number_of_rows(scenario, spool, calls):
     assert trace.query(f"{COUNT} AND rowid = ?", calls // 2 + 1) == [(min(calls, 1),)]
 
 
+@pytest.mark.unsanitized
 def test_a_trace_beyond_sqlites_lock_page(scenario, spool):
     scenario("closes_cleanly", 26_000_000)
     trace, _ = convert(spool)  # It checks the file's integrity.

@@ -185,7 +185,9 @@ def test_a_spool_merges_into_an_export_on_its_clock(
         """,
     )
     scenario("closes_cleanly", 5)
-    export, _ = under_nsys(nsys, sys.executable, "program.py", cwd=spool.parent)
+    export, _ = under_nsys(
+        nsys, sys.executable, "program.py", cwd=spool.parent, silent=not parent_has_ranges
+    )
     assert _spool.merge_into(export, spool).notes() == [] and not spool.exists()
 
     rows = {row["name"]: row for row in Recorded(export).events(PUSH_POP)}
@@ -216,7 +218,12 @@ def test_a_range_that_outlasts_the_capture_is_cut(nsys, scenarios_environment, s
     )
     try:
         export, _ = under_nsys(
-            nsys, sys.executable, "program.py", cwd=spool.parent, nsys_arguments=["--wait=primary"]
+            nsys,
+            sys.executable,
+            "program.py",
+            cwd=spool.parent,
+            nsys_arguments=["--wait=primary"],
+            silent=True,
         )
         assert "still runs" in _spool.merge_into(export, spool).notes()[0]
     finally:
