@@ -149,7 +149,7 @@ class BuildExtensions(build_ext):
 
     def link(self, extension: Extension, objects: list[str]) -> None:
         built = self.get_ext_fullpath(extension.name)
-        libraries = ["dl", "m", "rt", "rt", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
+        libraries = ["dl", "m", "rt", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
         self.make(
             built,
             objects,
@@ -171,10 +171,6 @@ def describe(name: str, folders: str) -> Extension:
 
 
 setup(
-    ext_modules=[
-        describe(name, folders)
-        for name, folders in EXTENSIONS.items()
-        if glob(f"src/{folders.split()[0]}/*.c")
-    ],
+    ext_modules=[describe(name, folders) for name, folders in EXTENSIONS.items()],
     cmdclass={"build_ext": BuildExtensions},
 )

@@ -2,16 +2,11 @@
 #include "hook/backend.h"
 #include "hook/events.h"
 #include "hook/facts.h"
+#include "hook/manual/manual.h"
 #include "hook/session.h"
 #include "hook/settle.h"
 #include "hook/survey.h"
 #include "hook/windows.h"
-
-#if __has_include("hook/manual/manual.h")
-#include "hook/manual/manual.h"
-#else
-#define na_manual_add(module) ((void)(module), 0)
-#endif
 
 enum {
     MOST_FIELDS = 8
