@@ -106,18 +106,7 @@ class Read:
 
 
 def read_under_nsys(nsys, *command, cwd, **options):
-    """Run a command under nsys, and again if nsys lost the whole process.
-
-    On a busy machine it does that now and then, even with NVIDIA's nvtx. Its injection library's
-    greeting is then missing too, which tells this from a program that sent nothing.
-    """
-    for attempt in range(4):
-        export, result = under_nsys(nsys, *command, cwd=cwd, name=f"report{attempt}", **options)
-        with contextlib.closing(sqlite3.connect(export)) as database:
-            greeting = "SELECT 1 FROM DIAGNOSTIC_EVENT WHERE text LIKE '%injection%initialized%'"
-            if database.execute(greeting).fetchone():
-                return Read(export, result)
-    raise AssertionError("nsys heard nothing from the process, four times over")
+    return Read(*under_nsys(nsys, *command, cwd=cwd, **options))
 
 
 def run_program(folder, source, *, collections=False, status=0, env=None):

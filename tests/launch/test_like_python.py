@@ -245,6 +245,7 @@ def test_start_up_loads_nothing_slow(tmp_path):
     assert {name for name in added if not name.startswith("nvtxauto")} <= {
         "__future__",
         "atexit",
+        "errno",
         "gc",
     }
     assert not any(name.startswith(("nvtxauto._analysis", "nvtxauto.views")) for name in added)

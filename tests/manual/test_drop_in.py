@@ -174,8 +174,10 @@ def test_same_array_payloads_under_nsys(trace, nsys):
         with closing(sqlite3.connect(folder / "json")) as database:
             return [json.loads(text) for (text,) in database.execute(query)]
 
-    ours = payloads("nvtxauto")
-    assert ours == payloads("nvtx")
+    ours, theirs = payloads("nvtxauto"), payloads("nvtx")
+    # For `bytes`, nvtx sends memory that it has freed, which a free-threaded Python reuses.
+    assert ours.pop(3) == {"bytes24": [hex(byte) for byte in b"raw"]}
+    assert ours == theirs[:3] + theirs[4:]
     assert [payload["size"] for payload in ours[-3:]] == [1, 2, 3]
 
 

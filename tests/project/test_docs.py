@@ -69,7 +69,7 @@ def links(page):
     return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in parts]
 
 
-@pytest.mark.parametrize("page", filter(runnable_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(runnable_blocks, PAGES)], ids=lambda page: page.name)
 def test_documented_commands_run(page, tmp_path, request):
     source = "".join(runnable_blocks(page).values())
     for module, sign in {
