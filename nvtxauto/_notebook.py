@@ -57,11 +57,9 @@ class _Magic:
         except Error as error:
             raise UsageError(str(error)) from None
         namespace = self._shell.user_ns
-        profile.enable()
         try:
-            exec(code, self._shell.user_global_ns, namespace)
+            _call_through(profile, code, self._shell.user_global_ns, namespace)
         finally:
-            profile.disable()
             try:
                 namespace[TRACE_VARIABLE] = trace = profile.trace()
                 if not given.get("quiet"):
@@ -96,6 +94,14 @@ class _Magic:
         collapse = [*given.get("collapse", ()), *_KERNEL_OUTPUT]
         self._profile = _CellProfile(**{"annotate_cfuncs": False, **given, "collapse": collapse})
         return self._profile
+
+
+def _call_through(profile: Profile, code: CodeType, *namespaces: dict[str, Any]) -> None:
+    profile.enable()
+    try:
+        exec(code, *namespaces)
+    finally:
+        profile.disable()
 
 
 class _CellProfile(Profile):

@@ -1,4 +1,7 @@
-"""What `annotate` wraps a function in: a function of the same kind, so that inspect agrees."""
+"""What `annotate` wraps a function in: a function of the same kind, so that inspect agrees.
+
+The hook lets the program's calls show beneath our functions that have `call_through` in their name.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ _unless_compiled.__dict__["_torchdynamo_inline"] = lambda annotation: _NoRange()
 
 def _wrap_function(annotation: annotate, function: Function) -> Function:
     # `shortcut` replaces this body with C, and relies on its two closure variables.
-    def annotated(*args: Any, **kwargs: Any) -> Any:
+    def call_through(*args: Any, **kwargs: Any) -> Any:
         timed = _unless_compiled(annotation)
         timed._push()
         try:
@@ -82,24 +85,24 @@ def _wrap_function(annotation: annotate, function: Function) -> Function:
         finally:
             timed._pop()
 
-    return annotated
+    return call_through
 
 
 def _wrap_coroutine(annotation: annotate, function: Function) -> Function:
-    async def annotated(*args: Any, **kwargs: Any) -> Any:
+    async def call_through(*args: Any, **kwargs: Any) -> Any:
         with annotation:
             return await function(*args, **kwargs)
 
-    return annotated
+    return call_through
 
 
 def _wrap_generator(annotation: annotate, function: Function) -> Function:
-    def annotated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+    def call_through(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         return (yield from _Steps(annotation, function(*args, **kwargs)))
 
-    code = getattr(function, "__code__", annotated.__code__)
+    code = getattr(function, "__code__", call_through.__code__)
     is_awaitable = code.co_flags & inspect.CO_ITERABLE_COROUTINE
-    return types.coroutine(annotated) if is_awaitable else annotated
+    return types.coroutine(call_through) if is_awaitable else call_through
 
 
 class _Steps:
@@ -114,23 +117,25 @@ class _Steps:
     def __iter__(self) -> _Steps:
         return self
 
-    def send(self, value: object = None) -> Any:
+    def _send_call_through(self, value: object = None) -> Any:
         with self.annotation:
             return self.generator.send(value)
 
-    __next__ = send
-
-    def throw(self, *error: Any) -> Any:
+    def _throw_call_through(self, *error: Any) -> Any:
         with self.annotation:
             return self.generator.throw(*error)
 
-    def close(self) -> None:
+    def _close_call_through(self) -> None:
         with self.annotation:
             self.generator.close()
 
+    __next__ = send = _send_call_through
+    throw = _throw_call_through
+    close = _close_call_through
+
 
 def _wrap_async_generator(annotation: annotate, function: Function) -> Function:
-    async def annotated(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+    async def call_through(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator = function(*args, **kwargs)
         step = _first_step(generator)
         while True:
@@ -145,7 +150,7 @@ def _wrap_async_generator(annotation: annotate, function: Function) -> Function:
             except BaseException as error:
                 step = generator.athrow(error)
 
-    return annotated
+    return call_through
 
 
 def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
@@ -167,8 +172,10 @@ class _AnnotatedCallable:
         self.__wrapped__ = target
         functools.update_wrapper(self, target, updated=())
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_through(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
+
+    __call__ = _call_through
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)

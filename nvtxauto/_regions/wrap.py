@@ -22,15 +22,16 @@ def wrap(function: _Function, manager: Callable[[], Any]) -> _Function:
             "function that consumes it, or put `with region(...)` inside"
         )
 
-    def call(*arguments: object, **keywords: object) -> object:
+    def call_through(*arguments: object, **keywords: object) -> object:
         with manager():
             return function(*arguments, **keywords)
 
-    async def call_async(*arguments: object, **keywords: object) -> object:
+    async def await_call_through(*arguments: object, **keywords: object) -> object:
         async with manager():
             return await function(*arguments, **keywords)
 
-    wrapper: Callable[..., object] = call_async if inspect.iscoroutinefunction(function) else call
+    is_async = inspect.iscoroutinefunction(function)
+    wrapper: Callable[..., object] = await_call_through if is_async else call_through
     return cast(_Function, functools.wraps(function)(wrapper))
 
 

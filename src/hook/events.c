@@ -221,7 +221,8 @@ static PyObject *running_frames(uintptr_t resumed_code)
            PyList_Append(frames, (PyObject *)frame) == 0) {
         PyCodeObject *code = PyFrame_GetCode(frame);
         const na_site *site = na_lookup_code((PyObject *)code, frame);
-        is_in_nvtxauto &= site && (site->is_nvtxauto || site->origin == NA_STDLIB);
+        is_in_nvtxauto &=
+            site && (site->is_nvtxauto ? site->route != NA_HIDDEN : site->origin == NA_STDLIB);
         if ((is_in_nvtxauto && site->is_nvtxauto) || (uintptr_t)code == resumed_code)
             wanted = PyList_GET_SIZE(frames);
         Py_DECREF(code);

@@ -14,7 +14,8 @@ enum {
     NA_OWN = 1,
     NA_LIBRARY = 2,
     NA_STDLIB = 4,
-    NA_ANY_ORIGIN = 7
+    NA_ANY_ORIGIN = 7,
+    NA_BENEATH_LAUNCHER = NA_OWN | NA_LIBRARY /* `-m` imports packages; runpy is not to show */
 };
 
 typedef enum {

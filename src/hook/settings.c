@@ -91,16 +91,23 @@ void na_settings_announce_domains(void)
             announce_domain(na_settings.rules[at].domain);
 }
 
+/* What libraries do for nvtxauto is not the program's work either. A function of ours that only
+ * calls the program's says so by having `call_through` in its name. */
+static uint8_t shown_beneath_nvtxauto(const na_identity *identity)
+{
+    static const char *const launcher[] = {"__main__", "nvtxauto.cli", "nvtxauto._launch.program"};
+    if (strstr(identity->qualname, "call_through"))
+        return NA_ANY_ORIGIN;
+    for (size_t at = 0; at < NA_COUNT(launcher); at++)
+        if (!strcmp(identity->module, launcher[at]))
+            return NA_BENEATH_LAUNCHER;
+    return NA_OWN;
+}
+
 na_verdict na_settings_judge(const na_identity *identity, const char *name)
 {
-    /* What the standard library does for nvtxauto is not the program's work either. A function
-     * of ours that only calls the program's says so by having `call_through` in its name. */
     if (identity->is_nvtxauto)
-        return (na_verdict){
-            .is_excluded = true,
-            .shows =
-                strstr(identity->qualname, "call_through") ? NA_ANY_ORIGIN : NA_OWN | NA_LIBRARY,
-        };
+        return (na_verdict){.is_excluded = true, .shows = shown_beneath_nvtxauto(identity)};
 
     bool has_includes = false, matched[NA_ASSIGN_DOMAIN + 1] = {false};
     const char *domain = na_settings.domain;

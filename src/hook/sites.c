@@ -74,9 +74,10 @@ static char *copy_texts(const na_identity *identity)
 static void decide(na_site *site, const na_identity *identity)
 {
     na_verdict verdict = na_settings_judge(identity, site->name);
-    site->route = verdict.is_shown                 ? NA_UNANNOUNCED
-                  : verdict.shows != NA_ANY_ORIGIN ? NA_SILENT
-                                                   : NA_HIDDEN;
+    site->is_program = !identity->is_nvtxauto && !strcmp(identity->module, "__main__") &&
+                       !strcmp(identity->qualname, "<module>");
+    bool needs_frame = verdict.shows != NA_ANY_ORIGIN || site->is_program;
+    site->route = verdict.is_shown ? NA_UNANNOUNCED : needs_frame ? NA_SILENT : NA_HIDDEN;
     site->origin = identity->origin;
     site->shows = verdict.shows;
     site->kind = (uint8_t)identity->kind;
@@ -85,7 +86,8 @@ static void decide(na_site *site, const na_identity *identity)
     site->is_nvtxauto = identity->is_nvtxauto;
     site->windows = na_windows_matching(identity, site->name);
     site->is_quick = site->route != NA_HIDDEN && !site->windows && !na_settings.max_depth &&
-                     !na_settings.min_ticks && na_settings.budget == 0;
+                     (verdict.is_shown || !site->is_program) && !na_settings.min_ticks &&
+                     na_settings.budget == 0;
     site->enters_quickly =
         site->is_quick && site->kind != NA_COROUTINE && site->kind != NA_TRANSIENT_C_FUNCTION;
 }

@@ -106,7 +106,8 @@ void na_stack_push(na_thread *thread, const void *key, na_site *site, const void
     frame->quick_route = site->is_quick && na_clock_is_counter ? frame->route : NA_HIDDEN;
     frame->shows = site->shows;
     if (frame->route == NA_SILENT) {
-        frame->shows &= parent->shows;
+        if (!site->is_program || parent->shows != NA_BENEATH_LAUNCHER)
+            frame->shows &= parent->shows;
         thread->counts.silent++;
     } else if (na_settings.budget > 0) {
         site->calls++; /* exactly, since muting reports it */

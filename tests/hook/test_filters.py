@@ -3,7 +3,7 @@
 import pytest
 from hook.reading import MONITORING, QUALIFIED, Read, record, run_program
 
-from support import write
+from support import cli, write
 
 PROGRAM = """
     import sys
@@ -134,6 +134,42 @@ def test_c_calls_of_excluded_and_of_merely_not_included_code(folder):
         "main(builtins.len)"
     )
     assert record(folder, source, annotate_cfuncs=True, include="time").outline() == "time.sleep"
+
+
+WRAPPED = """
+    import asyncio, colorsys, nvtxauto
+    from functools import partial
+    def plain(): colorsys.rgb_to_yiq(0, 0, 0)
+    def generator(): yield plain()
+    async def coroutine(): plain()
+    annotate = nvtxauto.annotate(domain="manual")
+    plain(), annotate(plain)(), annotate(partial(plain))(), nvtxauto.region("r")(plain)()
+    list(annotate(generator)()), asyncio.run(annotate(coroutine)())
+"""
+
+
+@pytest.mark.parametrize("program", [["wrapped.py"], ["-m", "wrapped"]], ids=str)
+@pytest.mark.parametrize(
+    "flags", [["--include", "colorsys"], ["--exclude", "__main__", "--annotate-cfuncs"]], ids=str
+)
+def test_callees_of_a_hidden_program_show_beneath_our_frames(tmp_path, program, flags):
+    write(tmp_path / "wrapped.py", WRAPPED + "    __import__('time').sleep(0)\n" * 2)
+    cli("-q", "-o", "trace.sqlite", "--no-linenos", *flags, *program, cwd=tmp_path)
+    counts = Read(tmp_path / "trace.sqlite").counts()
+    assert (counts["rgb_to_yiq"], counts["time.sleep"], counts["_run_code"]) == (6, 0, 0)
+
+
+def test_what_libraries_do_for_nvtxauto_does_not_show(folder):
+    write(folder / "site-packages/finder.py", "def find_spec(*arguments): pass\n")
+    source = f"""{PROGRAM}
+    import finder
+    sys.meta_path.insert(0, finder)
+    with profile():
+        with profile("inner.sqlite") as inner:
+            callback()
+        inner.print_tree(), nvtxauto.load("inner.sqlite").report("nvtx_sum")
+    """
+    assert run_program(folder, source).outline() == "profile callback(leaf)"
 
 
 def test_a_later_profile_sees_what_an_earlier_one_excluded(folder):
