@@ -15,8 +15,9 @@ from benchmarks.measure import (
     scratch,
 )
 from benchmarks.workloads import NEEDS, WORKLOADS
+from nvtxauto._cost import call_costs
 
-ALONE = ["floor", "nvtxauto", "cProfile", "VizTracer", "nvtxauto, C", "cProfile, C"]
+ALONE = ["floor", "nvtxauto", "cProfile", "VizTracer", "nvtxauto, C", "cProfile, C", "own code"]
 UNDER_NSYS = ["nvtxauto", "bare live", "live", "nvtx.Profile"]
 PEERS = {"VizTracer": "viztracer", "nvtx.Profile": "nvtx"}
 RATIOS = [
@@ -85,7 +86,7 @@ def main(quick: bool) -> None:
             return {w: measure(folder, w, tracers, rounds, seconds, tool) for w in workloads}
 
         tracers = installed(ALONE, PEERS)
-        timings = series(tracers, 11, 0.08)
+        timings = series(tracers, 30, 0.03)
         fib["recorder"] = timings["fib"]
         print_table(
             ["Program", "Calls", "Untraced"],
@@ -95,14 +96,15 @@ def main(quick: bool) -> None:
             ],
         )
         print_timings("Without nsys", tracers, timings)
+        measured = (f"{t.added_ns('nvtxauto'):.0f} ns in {name}" for name, t in timings.items())
+        print(f"A call is estimated at {call_costs().plain:.0f} ns: {', '.join(measured)}.\n")
 
         # A budget needs a longer run to settle, and the time it takes to do so is included.
-        tracers = ["budget 5%", "own code"]
-        print_timings("Bounded", tracers, series(tracers, 7, 0.5))
+        print_timings("Bounded", ["budget 5%"], series(["budget 5%"], 20, 0.5))
 
         if nsys:
             tracers = installed(UNDER_NSYS, PEERS)
-            timings = series(tracers, 7, 0.02, nsys)
+            timings = series(tracers, 30, 0.004, nsys)
             fib["nsys"] = timings["fib"]
             print_timings("Under nsys", tracers, timings)
         else:

@@ -1,7 +1,8 @@
 """Estimates what tracing a call costs on this machine, for the budget and the overhead hint.
 
 Timing the hook itself would put ranges into the trace. So the costs are multiples of an untraced
-call's time, which benchmarks/overhead.py prints beside the measured ones.
+call's time, fitted to real programs, where a call costs more than in a tight loop.
+benchmarks/overhead.py prints them beside the measured costs.
 """
 
 from __future__ import annotations
@@ -14,11 +15,12 @@ class Costs:
     """Nanoseconds that one call gains."""
 
     def __init__(self, untraced: float) -> None:
-        interpreter = untraced * (1.0 if sys.version_info >= (3, 12) else 2.5)
-        self.silent = interpreter  # a frame but no range
-        self.plain = interpreter + 25  # recorded or batched
-        self.bounded = interpreter + 45  # the same, under a budget
-        self.live = interpreter + 450
+        monitoring = sys.version_info >= (3, 12)
+        self.silent = untraced * (2.5 if monitoring else 6.5)  # a frame but no range
+        self.plain = self.silent + untraced * 1.5  # recorded or batched
+        self.live = self.silent + untraced * (22 if monitoring else 14)
+        # What muting saves. The calls that a budget leaves are scattered, and find the caches cold.
+        self.bounded = untraced * (9 if monitoring else 4)
 
 
 _costs: Costs | None = None

@@ -1,6 +1,7 @@
 #include "hook/budget.h"
 
 #include "hook/facts.h"
+#include "hook/tool.h"
 #include "support/clock.h"
 
 enum {
@@ -9,7 +10,7 @@ enum {
     /* A function is hot if a sample takes no longer than this many short calls would. At the
      * first threshold, it then uses a twentieth of the budget on its own. */
     HOT_SPAN = 20 * CALLS_PER_SAMPLE,
-    HIGHEST_PRESSURE = 256,
+    HIGHEST_PRESSURE = 100,
     PATIENCE = 50000, /* calls of a muted function that stays open */
 };
 
@@ -102,7 +103,7 @@ static void sample(na_site *site, uint64_t threshold, uint64_t start, uint64_t e
 
 bool na_budget_admit(na_site *site)
 {
-    return site->budget.open_frames++ >= 0;
+    return na_count_exactly(&site->budget.open_frames, 1) >= 0;
 }
 
 bool na_budget_hide(na_site *site, int64_t open_frames)
@@ -115,16 +116,24 @@ bool na_budget_hide(na_site *site, int64_t open_frames)
     return true;
 }
 
+void na_budget_charge_fact(na_spending *spending)
+{
+    if (na_settings.budget > 0) {
+        spending->calls++;
+        spending->live_calls += !na_tool.recorder;
+    }
+}
+
 bool na_budget_charge(na_spending *spending, na_site *site, bool was_live, uint64_t start,
                       uint64_t end)
 {
-    bool was_last = site->budget.open_frames-- == 1;
+    bool was_last = na_count_exactly(&site->budget.open_frames, -1) == 1;
     if (site->is_excluded || site->windows)
         return false;
     if (!NA_PEEK(site->budget.is_muted)) {
         /* Muted calls are not charged: muting others would not make them cheaper. */
         spending->live_calls += was_live;
-        if (++spending->calls == CALLS_PER_REVIEW)
+        if (++spending->calls >= CALLS_PER_REVIEW)
             review(spending);
         uint64_t threshold = NA_PEEK(short_ticks);
         if (threshold)

@@ -29,6 +29,9 @@ bool na_budget_admit(na_site *site);
 bool na_budget_charge(na_spending *spending, na_site *site, bool was_live, uint64_t start,
                       uint64_t end);
 
+/* A fact, such as a task switch, costs about as much as a call. */
+void na_budget_charge_fact(na_spending *spending);
+
 /* Hides a muted function if exactly `open_frames` are open, which the caller must then drop. */
 bool na_budget_hide(na_site *site, int64_t open_frames);
 

@@ -119,8 +119,10 @@ void na_context_follow_task(na_thread *thread)
     Py_XDECREF(text);
     Py_XDECREF(task);
     uint64_t hash = na_hash_bytes(name, strlen(name));
-    if (hash != thread->task_hash)
+    if (hash != thread->task_hash) {
         NA_FACT("task", "name", name);
+        na_budget_charge_fact(&thread->spending);
+    }
     thread->task_hash = hash;
 }
 

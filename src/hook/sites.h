@@ -29,7 +29,7 @@ typedef struct {
 typedef struct na_site {
     _Atomic(const void *) key;
     _Atomic(struct na_site *) next;
-    _Atomic uint64_t calls;
+    _Atomic int64_t calls;
     _Atomic uint8_t route;
     uint8_t origin, shows, kind, domain;
     bool is_quick;       /* no bound or window applies to its calls */
@@ -53,6 +53,19 @@ typedef struct na_site {
         _Atomic bool is_muted;
     } budget;
 } na_site;
+
+/* An exact count that only threads inside the interpreter change. Returns the value before. With
+ * the GIL it needs no locked instruction. */
+NA_INLINE int64_t na_count_exactly(_Atomic int64_t *count, int64_t change)
+{
+#ifdef Py_GIL_DISABLED
+    return atomic_fetch_add(count, change);
+#else
+    int64_t before = NA_PEEK(*count);
+    NA_POKE(*count, before + change);
+    return before;
+#endif
+}
 
 enum {
     NA_BUCKET_BITS = 15

@@ -110,7 +110,7 @@ void na_stack_push(na_thread *thread, const void *key, na_site *site, const void
             frame->shows &= parent->shows;
         thread->counts.silent++;
     } else if (na_settings.budget > 0) {
-        site->calls++; /* exactly, since muting reports it */
+        na_count_exactly(&site->calls, 1); /* exactly, since muting reports it */
     } else {
         na_stack_count_call(thread, site);
     }
