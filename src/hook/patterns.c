@@ -40,13 +40,31 @@ static bool matches_script(const char *glob, const na_identity *identity)
     return matches_or_contains(glob, dotted, '.');
 }
 
+/* Drops `.`, `..` and spare slashes, which Python keeps from a script's path and from sys.path. */
+static void copy_plain_path(char *out, const char *path)
+{
+    copy_start(out, path, strlen(path));
+    char *end = out;
+    for (const char *part = out, *next; *part; part = next) {
+        next = strchrnul(part + 1, '/');
+        size_t length = (size_t)(next - part);
+        bool goes_up = length == 3 && !strncmp(part, "/..", length);
+        char *parent = goes_up ? memrchr(out, '/', (size_t)(end - out)) : NULL;
+        if (parent)
+            end = parent;
+        else if (length > 2 || strncmp(part, "/.", length) != 0)
+            end = (char *)memmove(end, part, length) + length;
+    }
+    *end = '\0';
+}
+
 /* A relative glob may begin at any folder of the file, and may end at one. */
 static bool matches_file(const char *glob, const char *file)
 {
-    char trimmed[LONGEST];
-    size_t length = strlen(glob);
-    copy_start(trimmed, glob, length - (length > 1 && glob[length - 1] == '/'));
-    for (const char *rest = file; !matches_or_contains(trimmed, rest, '/'); rest++) {
+    char plain_glob[LONGEST], plain_file[LONGEST];
+    copy_plain_path(plain_glob, glob);
+    copy_plain_path(plain_file, file);
+    for (const char *rest = plain_file; !matches_or_contains(plain_glob, rest, '/'); rest++) {
         rest = strchr(rest, '/');
         if (!rest)
             return false;
@@ -63,13 +81,23 @@ static bool matches_place(const char *glob, const na_identity *identity)
            matches_or_contains(glob, identity->module, '.') || matches_script(glob, identity);
 }
 
+/* With its line number, whatever the settings: a window is watched before there are any. */
+static bool spells_range(const char *pattern, const na_identity *identity)
+{
+    char name[LONGEST];
+    if (identity->kind > NA_COROUTINE)
+        return !strcmp(pattern, identity->label);
+    return strchr(pattern, '(') &&
+           snprintf(name, sizeof name, "%s:%d(%s)", identity->path, identity->line,
+                    identity->label) < LONGEST &&
+           !strcmp(pattern, name);
+}
+
 /* The spellings that hold no glob: the range's name, and `module.qualname`. */
-static bool spells(const char *pattern, const na_identity *identity, const char *name)
+static bool spells(const char *pattern, const na_identity *identity)
 {
     size_t length = strlen(identity->module);
-    /* Without line numbers, a Python function's range has a name that could be a module's. */
-    bool is_distinct = identity->kind > NA_COROUTINE || strchr(name, '(');
-    return (is_distinct && !strcmp(pattern, name)) ||
+    return spells_range(pattern, identity) ||
            (!strncmp(pattern, identity->module, length) && pattern[length] == '.' &&
             !strcmp(pattern + length + 1, identity->qualname));
 }
@@ -83,9 +111,9 @@ static const char *function_part(const char *pattern, const char *colon,
     return matches_place(place, identity) ? colon + 1 : NULL;
 }
 
-bool na_pattern_matches(const char *pattern, const na_identity *identity, const char *name)
+bool na_pattern_matches(const char *pattern, const na_identity *identity)
 {
-    if (spells(pattern, identity, name))
+    if (spells(pattern, identity))
         return true;
     const char *colon = strrchr(pattern, ':');
     if (!colon)
@@ -94,9 +122,9 @@ bool na_pattern_matches(const char *pattern, const na_identity *identity, const 
     return function && matches_or_contains(function, identity->qualname, '.');
 }
 
-bool na_pattern_names_function(const char *pattern, const na_identity *identity, const char *name)
+bool na_pattern_names_function(const char *pattern, const na_identity *identity)
 {
-    if (spells(pattern, identity, name))
+    if (spells(pattern, identity))
         return true;
     const char *colon = strrchr(pattern, ':'), *dot = strrchr(identity->qualname, '.');
     const char *function = colon ? function_part(pattern, colon, identity) : pattern;

@@ -4,10 +4,10 @@
 
 #include "hook/identity.h"
 
-/* For a filter: a module, a path, or either with `:qualname`. `name` is the range's name. */
-bool na_pattern_matches(const char *pattern, const na_identity *identity, const char *name);
+/* For a filter: a module, a path, or either with `:qualname`. */
+bool na_pattern_matches(const char *pattern, const na_identity *identity);
 
 /* For a window: one function by its plain or qualified name, with or without its place. */
-bool na_pattern_names_function(const char *pattern, const na_identity *identity, const char *name);
+bool na_pattern_names_function(const char *pattern, const na_identity *identity);
 
 #endif

@@ -104,7 +104,7 @@ static uint8_t shown_beneath_nvtxauto(const na_identity *identity)
     return NA_OWN;
 }
 
-na_verdict na_settings_judge(const na_identity *identity, const char *name)
+na_verdict na_settings_judge(const na_identity *identity)
 {
     if (identity->is_nvtxauto)
         return (na_verdict){.is_excluded = true, .shows = shown_beneath_nvtxauto(identity)};
@@ -114,7 +114,7 @@ na_verdict na_settings_judge(const na_identity *identity, const char *name)
     for (size_t at = 0; at < na_settings.rule_count; at++) {
         na_rule *rule = &na_settings.rules[at];
         has_includes |= rule->action == NA_INCLUDE;
-        if (!na_pattern_matches(rule->pattern, identity, name))
+        if (!na_pattern_matches(rule->pattern, identity))
             continue;
         if (rule->action == NA_ASSIGN_DOMAIN && !matched[NA_ASSIGN_DOMAIN])
             domain = rule->domain;

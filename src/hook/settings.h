@@ -53,6 +53,6 @@ void na_settings_replace(const na_hook_settings *settings);
 /* Announces every domain that the settings name. */
 void na_settings_announce_domains(void);
 
-na_verdict na_settings_judge(const na_identity *identity, const char *name);
+na_verdict na_settings_judge(const na_identity *identity);
 
 #endif

@@ -73,7 +73,7 @@ static char *copy_texts(const na_identity *identity)
 
 static void decide(na_site *site, const na_identity *identity)
 {
-    na_verdict verdict = na_settings_judge(identity, site->name);
+    na_verdict verdict = na_settings_judge(identity);
     site->is_program = !identity->is_nvtxauto && !strcmp(identity->module, "__main__") &&
                        !strcmp(identity->qualname, "<module>");
     bool needs_frame = verdict.shows != NA_ANY_ORIGIN || site->is_program;
@@ -84,7 +84,7 @@ static void decide(na_site *site, const na_identity *identity)
     site->domain = verdict.domain ? verdict.domain->index : 0;
     site->is_excluded = verdict.is_excluded;
     site->is_nvtxauto = identity->is_nvtxauto;
-    site->windows = na_windows_matching(identity, site->name);
+    site->windows = na_windows_matching(identity);
     site->is_quick = site->route != NA_HIDDEN && !site->windows && !na_settings.max_depth &&
                      (verdict.is_shown || !site->is_program) && !na_settings.min_ticks &&
                      na_settings.budget == 0;

@@ -74,13 +74,13 @@ bool na_windows_are_pending(void)
     return NA_PEEK(pending) > 0;
 }
 
-uint64_t na_windows_matching(const na_identity *identity, const char *name)
+uint64_t na_windows_matching(const na_identity *identity)
 {
     uint64_t matching = 0;
     if (identity->is_nvtxauto || identity->kind > NA_COROUTINE)
         return 0;
     for (size_t index = 0; index < window_count; index++)
-        if (na_pattern_names_function(windows[index].pattern, identity, name))
+        if (na_pattern_names_function(windows[index].pattern, identity))
             matching |= UINT64_C(1) << index;
     return matching;
 }

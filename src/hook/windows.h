@@ -17,7 +17,7 @@ PyObject *na_windows_unwatch(void);
 bool na_windows_are_pending(void);
 
 /* Needs na_lock. */
-uint64_t na_windows_matching(const na_identity *identity, const char *name);
+uint64_t na_windows_matching(const na_identity *identity);
 
 /* The current frame has begun, or has ended for good. These run the callbacks, so anything may
  * have changed when they return. */

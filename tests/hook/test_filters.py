@@ -84,6 +84,21 @@ def test_exact_tree(folder, options, outline):
     assert trace.result.stderr == ""
 
 
+def test_a_path_is_matched_without_its_dots(folder):
+    source = PROGRAM.replace('"site-packages"', 'sys.path[0] + "/./tests/../site-packages"')
+    (folder / "tests").mkdir()
+    trace = record(folder, source, exclude=["./site-packages/lib", "tests/"])
+    assert trace.outline() == WITHOUT_LIB
+
+
+def test_a_window_takes_the_name_of_a_range(tmp_path):
+    write(tmp_path / "steps.py", "def step(): pass\nstep(), step(), step()\n")
+    window = ["--window", "steps.py:1(step):2", "--no-linenos"]
+    cli("-q", "-o", "out", *window, "steps.py", cwd=tmp_path)
+    (trace,) = (tmp_path / "out").glob("*.sqlite")
+    assert Read(trace).outline() == "step"
+
+
 def test_domains(folder):
     trace = record(folder, PROGRAM, domain=["app", "inner=lib.deep", "outer=lib"])
     assert trace.outline() == ALL
