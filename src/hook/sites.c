@@ -71,11 +71,18 @@ static char *copy_texts(const na_identity *identity)
     return texts;
 }
 
+/* That is the script, or with `-m` also the packages that are imported before it. */
+static bool may_begin_program(const na_identity *identity)
+{
+    return !identity->is_nvtxauto && identity->origin != NA_STDLIB &&
+           !strcmp(identity->qualname, "<module>") &&
+           (identity->file[0] != '<' || !strcmp(identity->module, "__main__"));
+}
+
 static void decide(na_site *site, const na_identity *identity)
 {
     na_verdict verdict = na_settings_judge(identity);
-    site->is_program = !identity->is_nvtxauto && !strcmp(identity->module, "__main__") &&
-                       !strcmp(identity->qualname, "<module>");
+    site->is_program = may_begin_program(identity);
     bool needs_frame = verdict.shows != NA_ANY_ORIGIN || site->is_program;
     site->route = verdict.is_shown ? NA_UNANNOUNCED : needs_frame ? NA_SILENT : NA_HIDDEN;
     site->origin = identity->origin;

@@ -88,6 +88,15 @@ static uint8_t choose_route(const na_thread *thread, na_site *site)
     return route == NA_HIDDEN ? NA_SILENT : route;
 }
 
+/* Beneath a hidden program, the same shows as if no launcher had run it. */
+static uint8_t shown_beneath_silent(const na_thread *thread, const na_site *site, uint8_t around)
+{
+    uint8_t at_root = thread->root->shows;
+    bool begins_program = site->is_program && site->shows == NA_ANY_ORIGIN &&
+                          (around == at_root || around == (at_root & NA_BENEATH_LAUNCHER));
+    return begins_program ? at_root : site->shows & around;
+}
+
 void na_stack_push(na_thread *thread, const void *key, na_site *site, const void *caller,
                    bool is_resumed, bool may_show)
 {
@@ -106,8 +115,7 @@ void na_stack_push(na_thread *thread, const void *key, na_site *site, const void
     frame->quick_route = site->is_quick && na_clock_is_counter ? frame->route : NA_HIDDEN;
     frame->shows = site->shows;
     if (frame->route == NA_SILENT) {
-        if (!site->is_program || parent->shows != NA_BENEATH_LAUNCHER)
-            frame->shows &= parent->shows;
+        frame->shows = shown_beneath_silent(thread, site, parent->shows);
         thread->counts.silent++;
     } else if (na_settings.budget > 0) {
         na_count_exactly(&site->calls, 1); /* exactly, since muting reports it */

@@ -9,7 +9,7 @@
 #include "hook/budget.h"
 #include "support/map.h"
 
-/* In the `shows` of a thread's root: what called the outermost frame decides what shows. */
+/* In the `shows` of a thread's root or a hidden program: what made the call decides if it shows. */
 enum {
     NA_ASK_CALLER = 8
 };

@@ -174,6 +174,29 @@ def test_callees_of_a_hidden_program_show_beneath_our_frames(tmp_path, program, 
     assert (counts["rgb_to_yiq"], counts["time.sleep"], counts["_run_code"]) == (6, 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("words", "outline"),
+    [
+        (["--own-code", "app/script.py"], "rgb_to_yiq"),
+        (["--own-code", "-m", "app.script"], "rgb_to_hls rgb_to_yiq"),
+        (["-m", "app.script"], "rgb_to_hls rgb_to_yiq rgb_to_hsv"),
+    ],
+    ids=str,
+)
+def test_the_launcher_masks_no_hidden_top_level(tmp_path, words, outline):
+    write(tmp_path / "app/__init__.py", "import colorsys\ncolorsys.rgb_to_hls(0, 0, 0)\n")
+    script = """
+        import colorsys, contextlib
+        colorsys.rgb_to_yiq(0, 0, 0)
+        with contextlib.ExitStack() as library:
+            library.callback(colorsys.rgb_to_hsv, 0, 0, 0)
+    """
+    write(tmp_path / "app/script.py", script)
+    flags = ["-q", "-o", "trace.sqlite", "--no-linenos", "--include", "colorsys:rgb*"]
+    cli(*flags, *words, cwd=tmp_path)
+    assert Read(tmp_path / "trace.sqlite").outline() == outline
+
+
 def test_what_libraries_do_for_nvtxauto_does_not_show(folder):
     write(folder / "site-packages/finder.py", "def find_spec(*arguments): pass\n")
     source = f"""{PROGRAM}
