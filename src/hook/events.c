@@ -60,15 +60,16 @@ NA_INLINE na_thread *tracing_thread(uint64_t token)
 NA_COLD static bool is_called_by_own_code(void)
 {
     PyFrameObject *frame = PyEval_GetFrame(), *caller = frame ? PyFrame_GetBack(frame) : NULL;
-    if (!caller) {
-        PyErr_Clear();
-        return false;
+    bool is_own = false;
+    while (caller) {
+        PyCodeObject *code = PyFrame_GetCode(caller);
+        const na_site *site = na_lookup_code((PyObject *)code, caller);
+        bool is_our_wrapper = site && site->is_nvtxauto && site->route == NA_HIDDEN;
+        is_own = site && site->origin == NA_OWN && !is_our_wrapper;
+        Py_DECREF(code);
+        Py_SETREF(caller, is_our_wrapper ? PyFrame_GetBack(caller) : NULL);
     }
-    PyCodeObject *code = PyFrame_GetCode(caller);
-    const na_site *site = na_lookup_code((PyObject *)code, caller);
-    bool is_own = site && site->origin == NA_OWN;
-    Py_DECREF(code);
-    Py_DECREF(caller);
+    PyErr_Clear();
     return is_own;
 }
 

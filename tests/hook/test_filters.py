@@ -142,6 +142,15 @@ def test_own_code_knows_callers_that_began_before_it(folder):
     assert run_program(folder, source).outline() == "run(callback(leaf))"
 
 
+def test_own_code_looks_past_our_wrappers_for_the_caller(folder):
+    source = f"""{PROGRAM}
+    decorate = profile(own_code=True)
+    decorate(library.other)()
+    lib.run(decorate(lib.deep.leaf))
+    """
+    assert run_program(folder, source).outline() == "other"
+
+
 def test_c_calls_of_excluded_and_of_merely_not_included_code(folder):
     write(folder / "helper.py", "import time\ndef nap():\n    time.sleep(0)\n")
     source = "import helper\ndef main():\n    helper.nap(), len('')"
