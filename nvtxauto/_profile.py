@@ -42,6 +42,7 @@ class Profile:
     """
 
     __module__ = "nvtxauto"
+    _is_closed = True  # until `__init__` succeeds, which a wrong call never even enters
 
     def __init__(
         self,
@@ -51,7 +52,6 @@ class Profile:
         record: bool = True,
         **options: object,
     ) -> None:
-        self._is_closed = True
         for name in _FOR_RUNS_ONLY:
             if options.get(name) is not None:
                 raise OptionError(

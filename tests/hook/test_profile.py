@@ -140,6 +140,15 @@ def test_bad_options_are_refused_before_anything_runs(tmp_path, arguments, messa
     assert (tmp_path / "kept.sqlite").read_text() == "mine"
 
 
+def test_a_wrong_call_raises_and_prints_nothing_more(tmp_path):
+    source = """
+        import contextlib, nvtxauto
+        with contextlib.suppress(TypeError):
+            nvtxauto.Profile(True, True, True)
+    """
+    assert run(tmp_path, source).stderr == ""
+
+
 def test_a_stale_tool_path_does_not_lose_the_run(tmp_path):
     source = "def work(): pass\nwith profile():\n    work()"
     env = {"NVTX_INJECTION64_PATH": "/no/such/tool.so"}
