@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import random
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from glob import glob
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -68,9 +70,11 @@ def run(
 def best_of(rounds: int, cases: Mapping[Key, Callable[[], Result]]) -> dict[Key, Result]:
     """Return each case's smallest result. A case returns a `Run`, or a time that it took itself.
 
-    The cases take turns, so that a slow spell of the machine falls on all of them alike.
+    The cases take turns, so that a slow spell of the machine falls on all of them alike. Their
+    order varies, since one may leave work behind, as for nsys's threads, that slows the next.
     """
-    results = [{name: case() for name, case in cases.items()} for _ in range(rounds)]
+    shuffled = partial(random.Random(0).sample, list(cases), len(cases))
+    results = [{name: cases[name]() for name in shuffled()} for _ in range(rounds)]
     return {name: min(result[name] for result in results) for name in cases}
 
 
