@@ -293,21 +293,24 @@ def unwatch() -> list[str]:
 
 
 def _follow_fork() -> None:
-    """The hook has stopped in the child. The running tracer begins again, as a new trace."""
+    """The hook has stopped in the child. The tracers that follow it begin again, as new traces."""
     global _lock, _configured, _applied, _switching
     _lock, _switching, _applied = _thread.RLock(), _thread.allocate_lock(), []
-    tracer, was_configured, _configured = current(), _configured, None
+    following = [tracer for tracer in _started if tracer.options.children]
+    was_configured, _configured = _configured, None
     _started.clear()
     if not was_configured:
         return
     try:
-        if tracer and tracer.options.children:
-            keeps_segment = tracer.spool is not None and tracer is was_configured
-            tracer.spool = tracer.spool or _fork_spool
-            tracer._findings, tracer._traced_ns, tracer._outermost = None, 0, 0
-            _started.append(tracer)
-            tracer._resume([], keeps_segment)
-            _applied = [tracer]
+        if following:
+            last = following[-1]
+            keeps_segment = last.spool is not None and last is was_configured
+            for tracer in following:
+                tracer.spool = tracer.spool or _fork_spool
+                tracer._findings, tracer._traced_ns, tracer._outermost = None, 0, 0
+            _started.extend(following)
+            last._resume([], keeps_segment)
+            _applied = following
             return
     except Error as error:
         _started.clear()

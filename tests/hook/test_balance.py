@@ -203,6 +203,23 @@ def test_overlapping_profiles_each_get_their_own_periods(tmp_path):
     assert Read(tmp_path / "3.sqlite").outline() == "c"
 
 
+@pytest.mark.parametrize("children", [True, False])
+def test_a_child_that_is_forked_in_an_inner_profile_returns_to_the_outer(tmp_path, children):
+    source = f"""
+        import os
+        def in_child(): pass
+        with profile():
+            with profile(None, children={children}):
+                child = os.fork()
+            if child == 0:
+                in_child()
+                os._exit(0)
+            os.waitpid(child, 0)
+    """
+    trace = run_program(tmp_path, source)
+    assert (trace.counts()["in_child"], trace.result.stderr) == (1, "")
+
+
 def test_greenlets(tmp_path):
     pytest.importorskip("greenlet")
     source = """
