@@ -128,22 +128,30 @@ class Diff:
     def regressions(self, percent: float) -> list[Change]:
         """Return the paths whose total time grew by more than `percent`, largest first.
 
-        A path must also have grown by more than 1% of the earlier run. Callers of a path in the
-        result are left out, since they grow with it, and so is what lies beneath a new path.
+        A path must also have grown by more than 1% of the earlier run. A caller is left out if
+        the paths listed beneath it explain its growth, and so is what lies beneath a new path.
         """
         if not 0 <= percent < float("inf"):
             raise OptionError(f"the limit must be 0 percent or more, not {percent}.")
-        grown, explained = [], set()
+
+        def exceeds(before: int, after: int) -> bool:
+            return 100 * (after - before) > max(percent * before, self.before_ns)
+
+        grown = []
+        explained: dict[int, tuple[int, int]] = {}  # both totals of what is listed beneath a row
         for row in range(len(self._paths) - 1, 0, -1):
             before, after = self._before[row][1], self._after[row][1]
-            growth = 100 * (after - before)
             parent = self._paths.parents[row]
-            regressed = growth > percent * before and growth > self.before_ns
-            regressed = regressed and (parent == 0 or any(self._before[parent]))
-            if regressed and row not in explained:
+            listed = explained.pop(row, (0, 0))
+            if (
+                exceeds(before, after)
+                and exceeds(before - listed[0], after - listed[1])
+                and (parent == 0 or any(self._before[parent]))
+            ):
                 grown.append(self._change(row))
-            if regressed or row in explained:
-                explained.add(parent)
+                listed = before, after
+            so_far = explained.get(parent, (0, 0))
+            explained[parent] = so_far[0] + listed[0], so_far[1] + listed[1]
         return sorted(grown, key=lambda change: -change.delta.total_ns)
 
     def __repr__(self) -> str:

@@ -71,6 +71,13 @@ def test_regressions_need_both_limits_and_name_the_deepest_path(runs, percent, n
     assert [change.name.partition("(")[2][:-1] for change in grown] == names
 
 
+def test_a_callee_that_grew_a_little_does_not_hide_its_caller(sketch):
+    before = sketch("a").draw("30 main\n  20 step\n    2 callee").load()
+    after = sketch("b").draw("60 main\n  50 step\n    4 callee").load()
+    grown = nvtxauto.diff(before, after).regressions(10)
+    assert [change.name for change in grown] == ["step", "callee"]
+
+
 def test_fail_above_sets_the_exit_status(runs, tmp_path):
     failed = cli("diff", *runs, "--fail-above", "50%", "-f", "json", cwd=tmp_path, status=1)
     data = json.loads(failed.stdout)
