@@ -23,10 +23,14 @@ def main() -> int:
     except Error as error:
         print(f"nvtxauto: {error}", file=sys.stderr)
         return 2
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python's own last flush must not fail again.
+    except OSError as error:
+        # Python's own last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 0
+        if isinstance(error, BrokenPipeError):
+            return 0  # The reader has left, as `head` does.
+        remedy = "Check that the output and TMPDIR can be written and have room"
+        print(f"nvtxauto: {error}. {remedy}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     # `run` hands back the program, so that the handlers above never see the program's errors.

@@ -16,7 +16,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     A pipe or a device, such as /dev/stdout, is written directly.
     """
-    special = os.path.exists(path) and not os.path.isfile(path)
+    # A name that ends in a slash is opened too, to be refused: realpath would make it a file's.
+    special = os.fspath(path).endswith("/") or (os.path.exists(path) and not os.path.isfile(path))
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".nvtxauto-{os.urandom(6).hex()}")
     try:

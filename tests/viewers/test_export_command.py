@@ -3,10 +3,11 @@
 import json
 import os
 import resource
+import sys
 
 import pytest
 
-from support import cli
+from support import cli, run
 
 
 @pytest.fixture
@@ -85,3 +86,18 @@ def test_nesting_100_000_deep_and_a_name_of_1_mb(sketch, export, name):
     for depth in range(100_000):
         trace.range("deep", depth, 200_000 - depth)
     assert 100_000 < export(trace.save(), name).stat().st_size < 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("tree run.sqlite > /dev/full", "No space left"),
+        ("export run.sqlite --to speedscope -o - > /dev/full", "No space left"),
+        ("export run.sqlite --to speedscope -o new/", "cannot write new/"),
+    ],
+)
+def test_an_output_that_takes_nothing_gets_one_line(trace, tmp_path, command, cause):
+    script = f'"$0" -m nvtxauto {command}'
+    said = run("sh", "-c", script, sys.executable, cwd=tmp_path, status=2).stderr
+    assert cause in said and said.count("\n") == 1
+    assert os.listdir(tmp_path) == ["run.sqlite"]
