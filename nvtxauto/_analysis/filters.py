@@ -50,6 +50,12 @@ def _nanoseconds(option: str, value: object) -> int:
     )
 
 
+def name_patterns(option: str, value: object) -> tuple[bytes, ...]:
+    """Let `step`, as the tree shows it, stand for `train.py:12(step)` too."""
+    given = patterns(option, value)
+    return given + tuple(b"*:[0-9]*(%s)" % pattern for pattern in given)
+
+
 def patterns(option: str, value: object) -> tuple[bytes, ...]:
     """Return one pattern, or several, encoded."""
     if value is None:

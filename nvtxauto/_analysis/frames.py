@@ -101,6 +101,8 @@ def matcher(patterns: Iterable[str]) -> Callable[[Frame], bool]:
         if frame.automatic:
             names += [frame.qualname, frame.qualname.rpartition(".")[2], frame.module]
             names += [f"{frame.module}:{frame.qualname}", frame.module.partition(".")[0]]
+            path = split_name(frame.name)[0]
+            names += [f"{frame.module}.{frame.qualname}", f"{path}:{frame.qualname}", path]
         else:
             names.append(common_name(frame.name))
         return frame.kind not in HEADINGS and any(n in literal or glob.match(n) for n in names)

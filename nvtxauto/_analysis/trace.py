@@ -159,8 +159,8 @@ def load(
     given = os.fsdecode(path)
     span = filters.time_span(start, end)
     patterns = (
-        filters.patterns("name", name),
-        filters.patterns("exclude_name", exclude_name),
+        filters.name_patterns("name", name),
+        filters.name_patterns("exclude_name", exclude_name),
         filters.patterns("domain", domain),
         filters.patterns("exclude_domain", exclude_domain),
         filters.patterns("category", category),

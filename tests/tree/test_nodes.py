@@ -241,3 +241,16 @@ def test_nesting_100000_deep(sketch, names):
     functions = trace.tree(bottom_up=True).children[0].children[0].children
     assert sum(function.calls for function in functions) == depth
     assert nvtxauto.diff(trace, trace).changes == []
+
+
+def test_a_function_goes_by_the_names_that_the_tree_and_the_filters_use(sketch):
+    path = sketch().draw(PROGRAM).save()
+
+    def functions(**selection):
+        return {node.qualname for node in nvtxauto.load(path, **selection).tree().walk()} - {""}
+
+    assert functions(name="step") == {"step"}
+    assert functions(exclude_name=["step", "r*"]) == {"main", "load"}
+    root = nvtxauto.load(path).tree()
+    for pattern in "lib.io.read", "lib/io.py:read", "lib/io.py":
+        assert [node.qualname for node in root.find(pattern)] == ["read"] * 2
