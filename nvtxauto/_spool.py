@@ -96,6 +96,17 @@ def is_spool(path: StrPath) -> bool:
     return os.path.abspath(path).endswith(".spool") or any(name.endswith(_LOG) for name in names)
 
 
+def example_inside(folder: str, *suffixes: str) -> str:
+    """Return ", such as PATH" for a message, if the folder has a file or spool of that kind."""
+    from glob import escape, glob
+
+    patterns = (f"{depth}{suffix}" for depth in ("*", "*/*") for suffix in suffixes)
+    for pattern in patterns:
+        if found := glob(os.path.join(escape(folder), pattern)):
+            return f", such as {min(found)}"
+    return ""
+
+
 def convert(
     spools: Sequence[StrPath],
     output: StrPath,

@@ -116,7 +116,8 @@ def _read_spool(
     from nvtxauto import _spool
 
     if not _spool.is_spool(path):
-        refuse(path, "it is a directory, and not a spool", "Name one of the traces in it")
+        example = printable(_spool.example_inside(path, ".sqlite", ".nsys-rep", ".spool"))
+        refuse(path, "it is a directory, and not a spool", f"Name one of the traces in it{example}")
     with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
         converted = os.path.join(folder, "trace.sqlite")
         notes = _spool.convert([path], converted, remove=False, progress=progress).notes()

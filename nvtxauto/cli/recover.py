@@ -59,7 +59,7 @@ def _find_spool(path: str) -> str:
         cause = "holds no recording" if os.path.isdir(path) else "is not a directory"
     raise TraceError(
         f"{path} {cause}. Name the directory TRACE.spool, which a run keeps beside its trace "
-        "until that is written"
+        f"until that is written{printable(_spool.example_inside(path, '.spool'))}"
     )
 
 

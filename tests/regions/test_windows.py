@@ -78,3 +78,11 @@ def test_all_ranks_are_in_one_report(tmp_path, backend):
         assert "── step:2-3 (rank1) " in result.stderr
     assert [path.parent for path in out.rglob("*.html")] == [out]
     assert "matched nothing" not in result.stderr
+
+
+def test_the_folder_of_a_crashed_run_leads_to_its_spool(tmp_path):
+    code = "import os\ndef step(): os._exit(0)\nstep()"
+    cli("--window", "step:1", "-o", "out", "-c", code, cwd=tmp_path)
+    for command in "tree", "recover":
+        said = cli(command, "out", cwd=tmp_path, status=2).stderr
+        assert said.endswith("such as out/step_1.sqlite.spool\n")
