@@ -30,6 +30,13 @@ class Stay:
     def is_callers(self) -> bool:
         return self._caller == _caller()
 
+    def held_by(self) -> str | None:
+        """Return the name of the run's other region whose trace this one is part of."""
+        joined = self._capture
+        if joined and joined.is_ours and joined.run is self._run:
+            return None if joined.request is self._request else joined.request.name
+        return None
+
     def enter(self) -> None:
         if self._run:
             self._capture = capture.enter(self._run, self._request, self._run.cuda_context())

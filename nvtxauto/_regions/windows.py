@@ -39,6 +39,9 @@ class Windows:
         name = f"{function}:{first}" if first == last else f"{function}:{first}-{last}"
         stay = self._open[index] = Stay(self._run, Request(name), _Span(name))
         stay.enter()
+        if (holder := stay.held_by()) and self._run.host:
+            note = f"--window {name!r} opened inside {holder!r}, and is part of that trace"
+            self._run.host.ledger.note(None, [note])
 
     def _on_close(self, index: int) -> None:
         if stay := self._open.pop(index, None):

@@ -86,3 +86,10 @@ def test_the_folder_of_a_crashed_run_leads_to_its_spool(tmp_path):
     for command in "tree", "recover":
         said = cli(command, "out", cwd=tmp_path, status=2).stderr
         assert said.endswith("such as out/step_1.sqlite.spool\n")
+
+
+def test_a_window_that_opens_inside_another_says_where_it_is(tmp_path):
+    write(tmp_path / "main.py", PROGRAM)
+    result = cli("-q", "--window=step:1-2", "--window=step:2-3", "-oout", "main.py", cwd=tmp_path)
+    assert counts(tmp_path / "out/step_1-2.sqlite", "step") == {"step": 3}
+    assert "'step:2-3' opened inside 'step:1-2'" in result.stderr
