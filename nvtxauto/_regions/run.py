@@ -43,6 +43,7 @@ class Run:
     ) -> None:
         self.options, self.host, self.directory = options, host, directory
         self.finished = False
+        self._pid = os.getpid()
         self._on_region = on_region
         self._unawaited: list[Awaitable[object]] = []
         self._names = Names(host.ledger, options.force) if host else None
@@ -71,7 +72,10 @@ class Run:
 
         def claim(nsys: str | None) -> Entry:
             # An nsys capture holds all processes, so it does not go into the folder of one.
-            return names.claim(host.directory if nsys else self.directory, request, nsys)
+            directory = host.directory if nsys else self.directory
+            if not nsys and directory == host.directory and os.getpid() != self._pid:
+                directory = os.path.join(directory, f"pid{os.getpid()}")
+            return names.claim(directory, request, nsys)
 
         collector = open_collector(host.ledger, claim, forked=os.getpid() != _FIRST_PID)
         if collector.note:

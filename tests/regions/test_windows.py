@@ -93,3 +93,10 @@ def test_a_window_that_opens_inside_another_says_where_it_is(tmp_path):
     result = cli("-q", "--window=step:1-2", "--window=step:2-3", "-oout", "main.py", cwd=tmp_path)
     assert counts(tmp_path / "out/step_1-2.sqlite", "step") == {"step": 3}
     assert "'step:2-3' opened inside 'step:1-2'" in result.stderr
+
+
+def test_a_forked_child_has_a_folder_of_its_own(tmp_path):
+    code = "import os\ndef step(): pass\nif os.fork(): print(os.wait()[0])\nstep()"
+    child = int(cli("-q", "--window=step:1", "-oout", "-c", code, cwd=tmp_path).stdout)
+    traces = [name for name in listing(tmp_path / "out") if name.endswith(".sqlite")]
+    assert traces == [f"pid{child}/step_1.sqlite", "step_1.sqlite"]
