@@ -113,6 +113,9 @@ class _Call:
             if path in (None, outer.directory):
                 return Run(Options(**given), outer.host, outer.directory, on_region)
             options = Options(**given | {"force": options.force})
+            if outer.host:
+                note = f"@nsys_profile has an output of its own, so its regions are in {path}"
+                outer.host.ledger.note(None, [note])
         self._made_directory = not (path and os.path.exists(path))
         directory = _writable(path) if path else outputs.claim(None, directory=True)
         outputs.release(directory)

@@ -266,3 +266,9 @@ def test_the_flyte_example_puts_its_sections_into_the_task_report(tmp_path, back
     assert page.count("<iframe") == page.count("srcdoc=") == 2
     assert listing(tmp_path / "traces") == sorted([*backend.files("training"), "report.html"])
     assert counts(tmp_path / "traces/training.sqlite", "update") == {"update": 20}
+
+
+def test_the_launcher_points_to_an_output_of_the_functions_own(tmp_path):
+    code = "import nvtxauto\nnvtxauto.nsys_profile(output='mine')(lambda: None)()"
+    said = cli("-q", "--capture", "manual", "-c", code, cwd=tmp_path).stderr
+    assert f"its regions are in {tmp_path / 'mine'}" in said and "no region" not in said
