@@ -55,13 +55,16 @@ def _convert(settings: Settings, spool: str, path: str, said: list[str], heard: 
         doubt = f" (not checked in {unheard} of {conversion.processes} processes)"
         said = [note + doubt if notes.is_unmatched(note) else note for note in said]
     if not conversion.ranges:
-        said.append(f"the run recorded no ranges: {_why_empty(conversion.processes)}")
+        cause = _why_empty(conversion.processes, options.children)
+        said.append(f"the run recorded no ranges: {cause}")
     print_summary(path, said, options.quiet, conversion)
 
 
-def _why_empty(processes: int) -> str:
+def _why_empty(processes: int, children: bool) -> str:
     if processes:
         return "the program made no call that the filters and bounds let through"
+    if not children:
+        return "with --no-children, the command itself must be a Python that has nvtxauto"
     return (
         "no Python process joined it. Each needs this version of nvtxauto installed, the "
         "variables PYTHONPATH and NVTXAUTO_RUN passed on, and none of -I, -E and -S"

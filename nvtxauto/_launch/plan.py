@@ -19,6 +19,8 @@ def prepare(options: Options, words: list[str], converts: bool) -> Settings:
     """Claim the output for the program that `words` start, and return the run's settings."""
     regions = has_regions(options)
     tool = _tool.outside_tool()
+    if options.nsys_arg and not options.quiet:
+        say("--nsys-arg has no effect without --nsys")
     if tool and not regions:
         if options.output and not options.quiet:
             listener = "nsys" if _tool.under_nsys() else tool

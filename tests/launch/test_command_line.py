@@ -238,3 +238,9 @@ def test_configuration_reaches_the_run(tmp_path):
     cli(*CODE, cwd=tmp_path)
     counted = calls(tmp_path / "c.db")
     assert (counted["<module>"], counted["work"]) == (1, 0)
+
+
+def test_flags_that_defeat_the_run_are_named(tmp_path):
+    said = cli("exec", "--no-children", "--nsys-arg=-t=cuda", "--", "true", cwd=tmp_path).stderr
+    assert "no ranges: with --no-children" in said
+    assert "--nsys-arg has no effect without --nsys" in said
