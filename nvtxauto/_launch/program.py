@@ -36,6 +36,16 @@ def interpreter_command() -> list[str]:
     return kept
 
 
+def is_read_once(words: list[str]) -> bool:
+    """Is the script standard input or a pipe? Then making a `Program` uses it up."""
+    script = words[words[0] == "--"]
+    return script == "-" or _is_stream(script)
+
+
+def _is_stream(path: str) -> bool:
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 class Program:
     """The program that `words` name. Making one finds and compiles it, and runs none of it."""
 
@@ -156,8 +166,8 @@ class Program:
 
 def _holds_main(path: str) -> bool:
     """Is `path` a directory or an archive? Then it must have a `__main__`."""
-    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
-        return False  # a pipe, which can be read only once
+    if _is_stream(path):
+        return False
     for hook in sys.path_hooks:
         try:
             finder = hook(path)

@@ -59,7 +59,7 @@ def supervise(
                 [nsys, *words],
                 stdout=log,
                 stderr=log,
-                pass_fds=passed,
+                close_fds=False,  # The program also gets those that we were given, as by <(...).
                 env=environment,
                 start_new_session=True,
             )
@@ -104,9 +104,9 @@ def _private_folder() -> Iterator[str]:
 
 
 def _copy_of(descriptor: int) -> int:
-    """Return a copy above the standard streams, or /dev/null's if the stream is closed."""
+    """Return an inheritable copy above the standard streams; of /dev/null if it is closed."""
     try:
-        return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+        return fcntl.fcntl(descriptor, fcntl.F_DUPFD, 3)
     except OSError:
         with open(os.devnull, "wb") as null:
             return _copy_of(null.fileno())
