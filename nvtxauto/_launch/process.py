@@ -136,7 +136,10 @@ class _Member:
         try:
             traced = bool(self._tracer or self._regions)
             said = self._last_notes()
-            if settings.spool is None or has_regions(settings.options):
+            if self._fork_spool and not has_regions(settings.options):
+                if traced:  # for `--nsys`, which speaks for all processes
+                    notes.leave(self._fork_spool, said, traced)
+            elif settings.spool is None or has_regions(settings.options):
                 # A run with regions has gathered its processes' notes by itself.
                 notes.say_all(said if first else [], settings.options.quiet)
             elif traced:

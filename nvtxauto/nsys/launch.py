@@ -60,6 +60,8 @@ def launch(options: Options, program: Sequence[str], output: str) -> int:
 
 def _report(nsys: str, options: Options, outcome: Outcome, forks: str | None) -> None:
     """A failure here is reported, and leaves the exit status alone."""
+    if forks:
+        notes.say_all(notes.collect(forks)[0], options.quiet)
     reports = command.generated(outcome.output)
     if not reports:
         notes.say("nsys wrote no report: no capture took place, or it was ended by force")

@@ -245,3 +245,17 @@ def test_bad_nsys_arguments_stop_the_run_before_it_starts(tmp_path, with_nsys, f
     result = cli("--nsys", *flags, "-c", "print(1)", cwd=tmp_path, env=with_nsys, status=2)
     assert message in result.stderr and "Traceback" not in result.stderr
     assert (result.stdout, [path for path in tmp_path.rglob("*") if path.is_file()]) == ("", [])
+
+
+def test_a_piped_script_its_open_files_and_the_notes_of_its_children(with_nsys, tmp_path):
+    child = "import colorsys; colorsys.rgb_to_hsv(0, 0, 0)"
+    with open(write(tmp_path / "data", "given")) as data:
+        script = (
+            f"import subprocess, sys; print(open({data.fileno()}).read())\n"
+            f"subprocess.run([sys.executable, '-c', {child!r}])"
+        )
+        flags = ["--nsys", "-q", "--include=colorsys", "--include=absent", "-"]
+        result = cli(*flags, cwd=tmp_path, env=with_nsys, input=script, pass_fds=[data.fileno()])
+    assert result.stdout == "given\n"
+    assert "'absent' matched nothing" in result.stderr and "colorsys" not in result.stderr
+    assert listing(tmp_path) == ["data", "nvtxauto-1.nsys-rep", "nvtxauto-1.sqlite"]
