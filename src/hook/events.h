@@ -36,6 +36,20 @@ NA_INLINE bool na_try_leave(const void *code)
     return na_is_current(thread) && NA_LIKELY(thread->top->key == code) && na_stack_try_pop(thread);
 }
 
+/* For live ranges where nothing is batched. These call the tool, so they stay out of the callbacks
+ * proper, which would have to save registers for every call. */
+NA_INLINE bool na_try_enter_live(const void *code, bool is_resumed)
+{
+    na_thread *thread = na_this_thread;
+    return na_is_current(thread) && na_stack_try_push_live(thread, code, is_resumed);
+}
+
+NA_INLINE bool na_try_leave_live(const void *code)
+{
+    na_thread *thread = na_this_thread;
+    return na_is_current(thread) && na_stack_try_pop_live(thread, code);
+}
+
 /* `code` calls `callable`, which may be anything. */
 NA_INLINE bool na_try_call(const void *code, PyObject *callable)
 {

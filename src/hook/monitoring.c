@@ -34,11 +34,15 @@ NA_NOINLINE static PyObject *answer(na_advice advice, bool may_disable)
 
 NA_NOINLINE static PyObject *enter(PyObject *code, bool is_resumed, bool may_disable)
 {
+    if (na_try_enter_live(code, is_resumed))
+        return Py_None;
     return answer(na_enter(code, is_resumed), may_disable);
 }
 
 NA_NOINLINE static PyObject *leave(PyObject *code, bool is_suspended, bool may_disable)
 {
+    if (na_try_leave_live(code))
+        return Py_None;
     return answer(na_leave(code, is_suspended), may_disable);
 }
 

@@ -7,24 +7,6 @@ typedef struct {
     na_frame frames[];
 } parked_stack;
 
-static void push_live(na_thread *thread, na_frame *frame)
-{
-    /* Long calls are live, and are where threads block: the batch must not wait for one. */
-    if (thread->batches.held_in)
-        na_batches_flush(&thread->batches);
-    thread->counts.live++;
-    na_tool.nvtx.push(na_domains[frame->domain].handle,
-                      &(nvtxEventAttributes_t){
-                          .version = NVTX_VERSION,
-                          .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
-                          .category = frame->look.category,
-                          .colorType = NVTX_COLOR_ARGB,
-                          .color = frame->look.color,
-                          .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
-                          .message.registered = frame->look.message,
-                      });
-}
-
 /* Whether live and silent calls are timed too. */
 static bool needs_durations(const na_frame *frame)
 {
@@ -40,14 +22,10 @@ static void begin_range(na_thread *thread, na_frame *frame, bool is_resumed)
         na_stack_record(thread->lane, frame->tag, frame->start);
         return;
     }
-    if (frame->route != NA_SILENT) {
-        frame->domain = site->domain;
-        frame->look = site->look;
-        if (is_resumed)
-            frame->look.color = NA_RESUMED_COLOR(site->look.color);
-    }
+    if (frame->route != NA_SILENT)
+        na_stack_take_look(frame, is_resumed);
     if (frame->route == NA_LIVE)
-        push_live(thread, frame);
+        na_stack_send_push(thread, frame);
     if (frame->route == NA_BATCHED || needs_durations(frame))
         frame->start = na_clock_ticks();
 }

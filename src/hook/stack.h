@@ -7,6 +7,7 @@
 #define NA_STACK_H
 
 #include "hook/thread.h"
+#include "hook/tool.h"
 #include "support/clock.h"
 #include "support/facts.h"
 
@@ -88,6 +89,59 @@ NA_INLINE bool na_stack_try_pop(na_thread *thread)
         return false;
     }
     thread->top = frame - 1;
+    return true;
+}
+
+NA_INLINE void na_stack_send_push(na_thread *thread, na_frame *frame)
+{
+    /* Long calls are live, and are where threads block: the batch must not wait for one. */
+    if (thread->batches.held_in)
+        na_batches_flush(&thread->batches);
+    thread->counts.live++;
+    na_tool.nvtx.push(na_domains[frame->domain].handle,
+                      &(nvtxEventAttributes_t){
+                          .version = NVTX_VERSION,
+                          .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                          .category = frame->look.category,
+                          .colorType = NVTX_COLOR_ARGB,
+                          .color = frame->look.color,
+                          .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                          .message.registered = frame->look.message,
+                      });
+}
+
+NA_INLINE void na_stack_take_look(na_frame *frame, bool is_resumed)
+{
+    frame->domain = frame->site->domain;
+    frame->look = frame->site->look;
+    if (is_resumed)
+        frame->look.color = NA_RESUMED_COLOR(frame->look.color);
+}
+
+NA_INLINE bool na_stack_try_push_live(na_thread *thread, const void *key, bool is_resumed)
+{
+    na_site *site = na_site_find(key);
+    if (!site || !site->enters_quickly || site->route != NA_LIVE || na_settings.batches ||
+        thread->top == thread->last || !(thread->top->shows & site->origin))
+        return false;
+    na_frame *frame = ++thread->top;
+    frame->key = key;
+    frame->site = site;
+    frame->shows = site->shows;
+    frame->route = frame->quick_route = NA_LIVE;
+    na_stack_count_call(thread, site);
+    na_stack_take_look(frame, is_resumed);
+    na_stack_send_push(thread, frame);
+    return true;
+}
+
+NA_INLINE bool na_stack_try_pop_live(na_thread *thread, const void *key)
+{
+    const na_frame *frame = thread->top;
+    if (frame->key != key || frame->quick_route != NA_LIVE || na_settings.batches)
+        return false;
+    thread->top--;
+    na_tool.nvtx.pop(na_domains[frame->domain].handle);
     return true;
 }
 
