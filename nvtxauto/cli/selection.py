@@ -14,7 +14,7 @@ _PATTERNS = {
     "name": "keep the ranges with this name",
     "domain": "keep the ranges of this domain; the nameless one is `default`",
     "category": "keep the ranges of this category",
-    "process": "keep the processes with this id, name or role",
+    "process": "keep the processes with this id, name, role or rank, as in 'rank 2'",
     "thread": "keep the threads with this id or name",
     "exclude_name": "leave out the ranges with this name",
     "exclude_domain": "leave out the ranges of this domain",

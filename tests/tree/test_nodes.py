@@ -254,3 +254,12 @@ def test_a_function_goes_by_the_names_that_the_tree_and_the_filters_use(sketch):
     root = nvtxauto.load(path).tree()
     for pattern in "lib.io.read", "lib/io.py:read", "lib/io.py":
         assert [node.qualname for node in root.find(pattern)] == ["read"] * 2
+
+
+@pytest.mark.parametrize("pattern", ["rank 2", "app.py, rank 2", "*rank [2-9]"])
+def test_a_process_goes_by_its_rank(sketch, pattern):
+    trace = sketch().on(11, role="app.py").draw("1 step")
+    for rank in 1, 2:
+        trace.on(20 + rank, role="app.py", rank=rank).draw("1 step")
+    root = nvtxauto.load(trace.save(), process=pattern).tree()
+    assert [process.name for process in root.children] == ["app.py, rank 2"]

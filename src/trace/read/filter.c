@@ -30,20 +30,25 @@ static bool passes(const na_filter *filter, uint32_t number, const char *name)
     return na_filter_passes(filter, texts, NA_COUNT(texts));
 }
 
-/* A process also goes by the role that its facts give it. */
+/* A process also goes by the role and the rank that its facts give it, as reports show them. */
 static int select_by_role(na_reader *reader)
 {
     na_trace *trace = reader->trace;
     for (size_t i = 0; i < trace->fact_count; i++) {
         const na_fact *fact = &trace->facts[i];
-        na_string role;
+        na_string role, rank;
         if (!na_fact_is(na_trace_text(trace, fact->text), "process"))
             continue;
-        if (!na_fact_field(trace, fact->text, "role", &role))
+        if (!na_fact_field(trace, fact->text, "role", &role) ||
+            !na_fact_field(trace, fact->text, "rank", &rank))
             return ENOMEM;
-        uint32_t process = trace->threads[fact->thread].process;
-        reader->wanted_processes[process] |= passes(
-            &reader->options->process, trace->processes[process].pid, na_trace_text(trace, role));
+        const char *role_text = na_trace_text(trace, role), *number = na_trace_text(trace, rank);
+        char ranked[32], both[320];
+        snprintf(ranked, sizeof ranked, "rank %.20s", number);
+        snprintf(both, sizeof both, "%.255s, %s", role_text, ranked);
+        const char *texts[] = {role_text, ranked, both};
+        reader->wanted_processes[trace->threads[fact->thread].process] |=
+            na_filter_passes(&reader->options->process, texts, *number ? NA_COUNT(texts) : 1);
     }
     return 0;
 }
