@@ -244,3 +244,10 @@ def test_flags_that_defeat_the_run_are_named(tmp_path):
     said = cli("exec", "--no-children", "--nsys-arg=-t=cuda", "--", "true", cwd=tmp_path).stderr
     assert "no ranges: with --no-children" in said
     assert "--nsys-arg has no effect without --nsys" in said
+
+
+def test_modules_in_the_current_folder_are_for_the_program_only(tmp_path):
+    for name in "signal", "shutil":
+        write(tmp_path / f"{name}.py", "print('mine')")
+    assert cli("exec", "-q", "--", "true", cwd=tmp_path).stdout == ""
+    assert cli("-q", "-c", "import shutil", cwd=tmp_path).stdout == "mine\n"
