@@ -57,10 +57,13 @@ class Host:
                 switches = json.dumps([self._options.quiet, self._options.force])
                 self._call("report", "report_run", self.directory, switches)
             elif not notes and os.path.isdir(self.directory):
-                notes.append(
-                    "no region was captured, so there is no trace. Put "
-                    "`with nvtxauto.region(NAME):` around the code of interest"
+                remedy = (
+                    "Check that the command starts a Python that has nvtxauto, and that --ranks "
+                    "and --no-children let it be traced"
+                    if self._options.window
+                    else "Put `with nvtxauto.region(NAME):` around the code of interest"
                 )
+                notes.append(f"no region was captured, so there is no trace. {remedy}")
             return notes
         except Error as error:
             return [f"no report was written: {error}. The traces are in {self.directory}"]

@@ -100,3 +100,8 @@ def test_a_forked_child_has_a_folder_of_its_own(tmp_path):
     child = int(cli("-q", "--window=step:1", "-oout", "-c", code, cwd=tmp_path).stdout)
     traces = [name for name in listing(tmp_path / "out") if name.endswith(".sqlite")]
     assert traces == [f"pid{child}/step_1.sqlite", "step_1.sqlite"]
+
+
+def test_a_window_that_no_process_watched_for_asks_for_no_source_edit(tmp_path):
+    said = cli("exec", "--window=step:1", "--", "true", cwd=tmp_path).stderr
+    assert "starts a Python that has nvtxauto" in said
