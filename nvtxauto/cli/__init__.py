@@ -15,6 +15,8 @@ def main() -> int:
     """Run the subcommand that `sys.argv` names, and return the exit status."""
     try:
         command, arguments = _split(sys.argv[1:])
+        if sys.stdout is None and command not in ("run", "exec"):
+            sys.stdout = open(os.devnull, "w")
         outcome = __import__(f"nvtxauto.cli.{command}", fromlist=["main"]).main(arguments)
         if isinstance(outcome, int):
             if sys.stdout is not None:

@@ -101,3 +101,8 @@ def test_an_output_that_takes_nothing_gets_one_line(trace, tmp_path, command, ca
     said = run("sh", "-c", script, sys.executable, cwd=tmp_path, status=2).stderr
     assert cause in said and said.count("\n") == 1
     assert os.listdir(tmp_path) == ["run.sqlite"]
+
+
+def test_a_closed_stdout_discards_the_text(trace, tmp_path):
+    script = '"$0" -m nvtxauto tree run.sqlite >&-'
+    assert run("sh", "-c", script, sys.executable, cwd=tmp_path).stderr == ""
