@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 HEADINGS = ("root", "process", "thread")
 
 _IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib")
+_PACKAGE_LEVELS = 16
 _ARGUMENTS = re.compile(r", [\w ]{1,40} = ")
 _NUMBERS = re.compile(r"(?:[ _#:=./-]{1,3}\d+| ?\[\d+\]| ?\(\d+\))+$")
 
@@ -99,8 +101,9 @@ def matcher(patterns: Iterable[str]) -> Callable[[Frame], bool]:
     def matches(frame: Frame) -> bool:
         names = [frame.name, f"{frame.domain}:{frame.name}"]
         if frame.automatic:
-            names += [frame.qualname, frame.qualname.rpartition(".")[2], frame.module]
-            names += [f"{frame.module}:{frame.qualname}", frame.module.partition(".")[0]]
+            names += [frame.qualname, frame.qualname.rpartition(".")[2]]
+            names += [f"{frame.module}:{frame.qualname}"]
+            names += accumulate(frame.module.split(".", _PACKAGE_LEVELS), "{}.{}".format)
             path = split_name(frame.name)[0]
             names += [f"{frame.module}.{frame.qualname}", f"{path}:{frame.qualname}", path]
         else:

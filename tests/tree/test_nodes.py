@@ -263,3 +263,9 @@ def test_a_process_goes_by_its_rank(sketch, pattern):
         trace.on(20 + rank, role="app.py", rank=rank).draw("1 step")
     root = nvtxauto.load(trace.save(), process=pattern).tree()
     assert [process.name for process in root.children] == ["app.py, rank 2"]
+
+
+@pytest.mark.parametrize("package", ["torch", "torch.nn", "torch.nn.modules.linear"])
+def test_focus_takes_a_package_of_any_level(sketch, package):
+    trace = sketch().draw("9 app.py:1(main)\n  4 torch/nn/modules/linear.py:3(forward)").load()
+    assert [node.qualname for node in trace.tree(focus=package).walk() if node.calls] == ["forward"]
