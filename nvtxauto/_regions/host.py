@@ -7,7 +7,7 @@ import os
 
 from nvtxauto._errors import Error
 from nvtxauto._fresh import FreshInterpreter, flush_streams
-from nvtxauto._launch.notes import collect
+from nvtxauto._launch.notes import collect, is_unmatched
 from nvtxauto._regions.ledger import Entry, Ledger
 
 TYPE_CHECKING = False
@@ -51,7 +51,7 @@ class Host:
         """Print the report and write report.html. Return the notes on the run as a whole."""
         try:
             entries, notes = self.ledger.read()
-            notes += collect(self.ledger.folder)[0]
+            notes += _without_opened(collect(self.ledger.folder)[0], entries)
             if entries:
                 flush_streams()
                 switches = json.dumps([self._options.quiet, self._options.force])
@@ -78,6 +78,14 @@ class Host:
             raise Error(f"cannot start a second interpreter: {error.strerror}") from None
         if status != 0:
             raise Error(f"a second interpreter ended with status {status}")
+
+
+def _without_opened(notes: list[str], entries: list[Entry]) -> list[str]:
+    """A pool's worker leaves no notes, so only its trace shows that a window matched."""
+    names = {entry.name for entry in entries}
+    names |= {f"{name}-{name.rpartition(':')[2]}" for name in names}  # `step:2` is `step:2-2`
+    opened = tuple(f"--window {name!r}" for name in names)
+    return [note for note in notes if not (is_unmatched(note) and note.startswith(opened))]
 
 
 def host_run(options: Options, directory: str) -> Host:

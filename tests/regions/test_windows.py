@@ -102,6 +102,12 @@ def test_a_forked_child_has_a_folder_of_its_own(tmp_path):
     assert traces == [f"pid{child}/step_1.sqlite", "step_1.sqlite"]
 
 
+def test_a_window_that_opened_in_a_worker_alone_has_matched(tmp_path):
+    code = "import os\ndef step(): pass\nif os.fork(): os.wait()\nelse: step(); os._exit(0)"
+    said = cli("-q", "--window=step:1", "--window=absent:1", "-c", code, cwd=tmp_path).stderr
+    assert said.count("matched nothing") == 1 and "absent" in said
+
+
 def test_a_window_that_no_process_watched_for_asks_for_no_source_edit(tmp_path):
     said = cli("exec", "--window=step:1", "--", "true", cwd=tmp_path).stderr
     assert "starts a Python that has nvtxauto" in said
