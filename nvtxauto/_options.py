@@ -162,6 +162,17 @@ PARSERS: dict[str, Callable[[object], object]] = {
 }
 
 
+def _anchored(option: str, text: str) -> str:
+    """Make a path from the current or the home folder absolute, before the program changes them."""
+    pattern = (text.partition("=")[2] if option == "domain" else text).strip()
+    if not pattern.startswith(("./", "../", "~/")):
+        return text
+    try:
+        return text.rstrip().removesuffix(pattern) + os.path.abspath(os.path.expanduser(pattern))
+    except OSError:
+        raise ValueError("an absolute path, since the current folder is gone") from None
+
+
 class Options:
     """Checked options. `given` keeps what was passed, so that it can be passed on."""
 
@@ -201,7 +212,9 @@ class Options:
                 raise OptionError(unknown_option(name))
         for name, value in self.given.items():
             try:
-                setattr(self, name, PARSERS[name](value))
+                if name in ("include", "exclude", "collapse", "domain", "window"):
+                    self.given[name] = [_anchored(name, text) for text in _texts(value)]
+                setattr(self, name, PARSERS[name](self.given[name]))
             except ValueError as expected:
                 flag = name.replace("_", "-")
                 raise OptionError(f"{flag} cannot be {value!r}: give {expected}") from None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from nvtxauto import _hook
 from nvtxauto._options import Options
 
@@ -30,13 +28,6 @@ def user_rules(options: Options) -> list[tuple[int, str, str]]:
     ]
 
 
-def resolve(pattern: str) -> str:
-    """Make a path that starts from the current or the home folder absolute."""
-    if pattern.startswith(("./", "../", "~/")):
-        return os.path.abspath(os.path.expanduser(pattern))
-    return pattern
-
-
 def select(options: Options) -> None:
     """Apply the domain and category filters."""
     lists = (
@@ -49,7 +40,7 @@ def select(options: Options) -> None:
 
 
 def configure(options: Options, *, to_recorder: bool, batches: bool) -> None:
-    rules = [(action, resolve(pattern), name) for action, pattern, name in user_rules(options)]
+    rules = user_rules(options)
     if options.collapse_compiler:
         rules += [(COLLAPSE, pattern, "") for pattern in _COMPILER]
     call_ns = live_call_ns = 0.0

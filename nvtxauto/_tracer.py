@@ -118,7 +118,7 @@ class Tracer:
         batches = automatic and _tool.takes_batches(library or "")
         try:
             _rules.configure(self.options, to_recorder=self.spool is not None, batches=batches)
-        except (FileNotFoundError, RuntimeError) as error:
+        except RuntimeError as error:
             raise _cannot_trace(error) from None
         self._enclosing = enclosing
         try:
@@ -272,10 +272,9 @@ def watch(
 ) -> None:
     """Call back with a window's index before its first call, and after its last has ended."""
     global _windows
-    resolved = tuple((_rules.resolve(function), first, last) for function, first, last in windows)
     with _lock:
         try:
-            _hook.watch(resolved, on_open, on_close)
+            _hook.watch(windows, on_open, on_close)
         except RuntimeError as error:
             raise Error(f"cannot watch for --window: {error}") from None
         _windows = windows

@@ -91,6 +91,23 @@ def test_a_path_is_matched_without_its_dots(folder):
     assert trace.outline() == WITHOUT_LIB
 
 
+def test_a_relative_path_holds_after_a_change_of_folder(tmp_path):
+    write(tmp_path / "app/work.py", "def work(): pass\n")
+    source = """
+        import os, subprocess, sys, work
+        os.chdir("app")
+        subprocess.run([sys.executable, "-c", "import work; work.work()"], check=True)
+        if os.fork() == 0:
+            work.work()
+            os._exit(0)
+        os.wait()
+    """
+    write(tmp_path / "app/main.py", source)
+    flags = ["-q", "-o", "trace.sqlite", "--no-linenos", "--include", "./app"]
+    cli(*flags, "app/main.py", cwd=tmp_path)
+    assert Read(tmp_path / "trace.sqlite").counts()["work"] == 2
+
+
 def test_a_window_takes_the_name_of_a_range(tmp_path):
     write(tmp_path / "steps.py", "def step(): pass\nstep(), step(), step()\n")
     window = ["--window", "steps.py:1(step):2", "--no-linenos"]
