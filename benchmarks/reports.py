@@ -92,7 +92,7 @@ def compare(trace: Path, scan: Path, gpu: bool, rounds: int, patience: float) ->
 
 def main(quick: bool) -> None:
     few = 2000 if quick else 1_000_000
-    patience = float(os.environ.get("NVTXAUTO_BENCH_PATIENCE", 120))
+    patience = float(os.environ.get("NVTXAUTO_BENCH_PATIENCE", 100))
     results = []
     compileall.compile_dir(Path(nvtxauto.__file__).parent, quiet=1)  # as an installation does
     with scratch() as folder:
