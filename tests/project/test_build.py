@@ -10,7 +10,7 @@ from support import ROOT, python, write
 
 @pytest.fixture
 def build(tmp_path):
-    """A function that builds two extensions with a file in common, and returns the result."""
+    """A function that builds the extensions, which have a file in common, and returns the result."""
     shutil.copy(ROOT / "setup.py", tmp_path)
     write(tmp_path / "setup.cfg", "[metadata]\nname = small\n[options]\npackages = nvtxauto\n")
     write(tmp_path / "nvtxauto/__init__.py", "")
@@ -27,7 +27,8 @@ def compiled(result):
 
 def test_only_what_changed_is_compiled(build, tmp_path):
     assert compiled(build()) == ["common", "hook", "recorder"]
-    assert len(list(tmp_path.glob("nvtxauto/*.so"))) == 2
+    built = {path.name.partition(".")[0] for path in tmp_path.glob("nvtxauto/*.so")}
+    assert built >= {"_hook", "_recorder"}
     assert compiled(build()) == []
     write(tmp_path / "src/recorder/recorder.h", "#error broken\n")
     assert "broken" in build(status=1).stderr
