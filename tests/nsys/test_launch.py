@@ -15,7 +15,7 @@ import pytest
 from regions.reading import counts, listing, ranges
 
 import nvtxauto
-from support import TOOLS, cli, find_nsys, run, write
+from support import TOOLS, cli, find_nsys, run, under_nsys, write
 
 PROGRAM = """
     import json, os, sys
@@ -114,19 +114,29 @@ def test_the_users_own_trigger_does_not_end_the_program(tmp_path, with_nsys):
 
 
 def test_another_version_of_nsys_does_not_delete_the_events(tmp_path, with_nsys):
-    code = f"""
-        import os, subprocess
+    other = find_nsys("2025.4")
+    code = """
+        import os
         def work(): pass
         work()
-        other = [{str(find_nsys("2025.4"))!r}, "profile", "-t", "nvtx", "-s", "none", "/bin/true"]
-        env = {{"TMPDIR": os.environ["TMPDIR"]}}
-        subprocess.run(other, env=env, capture_output=True, check=True)
-        print(os.environ["TMPDIR"])
+        print(os.environ["TMPDIR"], flush=True)
+        input()
     """
     (tmp_path / "tmp").mkdir()
-    env = with_nsys | {"TMPDIR": str(tmp_path / "tmp")}
-    result = cli("--nsys", "-o", "t", write(tmp_path / "main.py", code), cwd=tmp_path, env=env)
-    assert result.stdout == f"{tmp_path}/tmp\n"
+    shared = {"TMPDIR": str(tmp_path / "tmp")}
+    script = write(tmp_path / "main.py", code)
+    with subprocess.Popen(
+        [sys.executable, "-m", "nvtxauto", "--nsys", "-q", "-o", "t", script],
+        cwd=tmp_path,
+        env=os.environ | with_nsys | shared,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as ours:
+        assert ours.stdout.readline() == f"{tmp_path}/tmp\n"
+        under_nsys(other, sys.executable, "-c", "pass", cwd=tmp_path, env=shared, silent=True)
+        ours.communicate("\n", timeout=120)
+    assert ours.returncode == 0
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 1}
     assert list(tmp_path.glob("tmp/nsys-*")) == []
 
