@@ -10,7 +10,7 @@ from support import ROOT, python, write
 
 @pytest.fixture
 def build(tmp_path):
-    """A function that builds the extensions, which have a file in common, and returns the result."""
+    """A function that builds the extensions, which share a file, and returns the result."""
     shutil.copy(ROOT / "setup.py", tmp_path)
     write(tmp_path / "setup.cfg", "[metadata]\nname = small\n[options]\npackages = nvtxauto\n")
     write(tmp_path / "nvtxauto/__init__.py", "")
