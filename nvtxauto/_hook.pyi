@@ -54,6 +54,9 @@ def watch(
 def unwatch() -> list[int]:
     """Return how many calls each window counted."""
 
+def watch_spool(on_lost: Callable[[], bool], /) -> None:
+    """Once the recorder's spool is deleted, call back at traced calls until the answer is True."""
+
 def uncounted_calls() -> tuple[int, int]:
     """Return how many calls had a frame but no range, and how many ranges were live."""
 

@@ -112,31 +112,33 @@ def convert(
     output: StrPath,
     remove: bool = True,
     progress: Progress | None = None,
+    final: bool = False,
 ) -> Conversion:
     """Write the spools as one trace, which replaces `output` once it is whole.
 
-    With `remove`, all that the trace holds in full is then deleted from the spools.
+    With `remove`, all that the trace holds in full is then deleted from the spools. If it is
+    `final`, so are the files of processes that still run, which ends their recording.
     """
     target = os.path.realpath(output)
     if os.path.exists(target) and not os.path.isfile(target):
         raise TraceError(f"{os.fspath(output)} is not a regular file: name another with -o")
     with _partial_file(target) as partial:
-        conversion = _write(spools, partial, progress)
+        conversion = _write(spools, partial, progress, final)
         os.replace(partial, target)
     if remove:
-        _remove(spools, conversion)
+        _remove(spools, conversion, final)
     return conversion
 
 
-def merge_into(export: StrPath, spool: StrPath) -> Conversion:
+def merge_into(export: StrPath, spool: StrPath, final: bool = False) -> Conversion:
     """Add a spool's ranges to an nsys export, on that file's clock, and remove the spool."""
     from nvtxauto._merge import merge
 
     with _partial_file(os.path.realpath(export)) as partial:
-        conversion = _write([spool], partial, None)
+        conversion = _write([spool], partial, None, final)
         if conversion.processes:
             merge(partial, os.fspath(export))
-    _remove([spool], conversion)
+    _remove([spool], conversion, final)
     return conversion
 
 
@@ -150,7 +152,9 @@ def _names(spool: StrPath) -> list[str]:
         ) from None
 
 
-def _write(spools: Sequence[StrPath], path: str, progress: Progress | None) -> Conversion:
+def _write(
+    spools: Sequence[StrPath], path: str, progress: Progress | None, final: bool
+) -> Conversion:
     from nvtxauto import _convert  # It loads SQLite, which a program that only links must not.
 
     logs = [
@@ -167,7 +171,10 @@ def _write(spools: Sequence[StrPath], path: str, progress: Progress | None) -> C
         raise TraceError(
             f"cannot read {error.filename}: {error.strerror}. Make the spool's files readable"
         ) from None
-    conversion = Conversion([Segment(log, *rest) for log, rest in zip(logs, results, strict=True)])
+    segments = [Segment(log, *rest) for log, rest in zip(logs, results, strict=True)]
+    if final:
+        segments = [s._replace(state="closed") if s.state == "running" else s for s in segments]
+    conversion = Conversion(segments)
     for segment in conversion.segments:
         if segment.state == "newer":
             raise TraceError(f"{segment.log} is from a newer nvtxauto: upgrade to read it")
@@ -210,13 +217,19 @@ def _remove_abandoned(folder: str, prefix: str) -> None:
                     os.unlink(os.path.join(folder, name))
 
 
-def _remove(spools: Sequence[StrPath], conversion: Conversion) -> None:
+def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> None:
+    known = {path for segment in conversion.segments for path in (segment.log, segment.windows)}
     for segment in conversion.segments:
         if segment.spent:
             for path in segment.log, segment.windows:
                 with suppress(OSError):
                     os.unlink(path)
     for spool in spools:
+        with suppress(OSError):
+            for name in os.listdir(spool) if final else ():
+                path = os.path.join(spool, name)
+                if name.endswith((_LOG, _WINDOWS)) and path not in known:
+                    os.unlink(path)  # of a process that was forked during the conversion
         if not conversion.running:
             with suppress(OSError):
                 os.unlink(os.path.join(spool, "quota"))

@@ -89,6 +89,20 @@ class Tracer:
             if ends_capture and self.spool is None and not _started:
                 give_up_batches()
 
+    def stop_with_spool(self) -> None:
+        """Stop soon after the spool is deleted: for a forked child, whose parent owns it."""
+        _hook.watch_spool(self._try_to_stop)
+
+    def _try_to_stop(self) -> bool:
+        """This runs inside any call of the program, which may hold what the lock's owner needs."""
+        if not _lock.acquire(blocking=False):
+            return False
+        try:
+            self.stop()
+        finally:
+            _lock.release()
+        return True
+
     def notes(self) -> list[str]:
         """Return what the user should know. Call it while stopped."""
         with _lock:
@@ -181,7 +195,8 @@ class Tracer:
             from nvtxauto._spool import link_segments
 
             try:
-                link_segments(self.spool, self._enclosing.pop(), skip=self._earlier)
+                if os.path.isdir(enclosing := self._enclosing.pop()):
+                    link_segments(self.spool, enclosing, skip=self._earlier)
             except (Error, OSError) as error:
                 self._remarks.append(f"the enclosing trace lacks this profile's calls: {error}")
 
@@ -310,6 +325,7 @@ def _follow_fork() -> None:
             _started.extend(following)
             last._resume([], keeps_segment)
             _applied = following
+            _switch()  # A tracer whose spool is gone has stopped meanwhile.
             return
     except Error as error:
         _started.clear()

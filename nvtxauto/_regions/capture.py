@@ -34,13 +34,28 @@ class _State:
 
 
 _state = _State()
+_inherited: _tracer.Tracer | None = None  # of the region that this process was forked in
 os.register_at_fork(after_in_child=lambda: _after_fork())
 
 
 def _after_fork() -> None:
-    """In a child that was born inside a region, all regions are plain ranges of that one."""
-    global _state
-    _state = _State()
+    """In a child that was born inside a region, regions are plain ranges until that one ends."""
+    global _state, _inherited
+    capture, _state = _state.capture, _State()
+    if capture and capture._tracer and capture._tracer.is_started:
+        _inherited = capture._tracer
+        _inherited.stop_with_spool()
+
+
+def _leave_ended_region() -> None:
+    """The hook notices that end too, but only after some calls."""
+    if _inherited and _inherited.is_started and _inherited.spool:
+        try:
+            names = os.listdir(_inherited.spool)
+        except OSError:
+            names = []
+        if not any(name.endswith(".events") for name in names):
+            _inherited.stop()
 
 
 class Capture:
@@ -59,6 +74,7 @@ class Capture:
         self._profiling = False
 
     def _open(self, context: int | None) -> None:
+        _leave_ended_region()
         if _tracer.current() is None:
             with self.run.noting(f"region {self.request.name!r} was not captured"):
                 self._collector = self.run.collect(self.request)

@@ -65,8 +65,13 @@ def export(nsys: str, report: str, target: str) -> None:
         ) from None
 
 
-def export_with_forks(nsys: str, report: str, target: str, spool: str | None) -> list[str]:
-    """Export, and add what our recorder took from forked children. Returns notes."""
+def export_with_forks(
+    nsys: str, report: str, target: str, spool: str | None, final: bool = False
+) -> list[str]:
+    """Export, and add what our recorder took from forked children. Returns notes.
+
+    `final` ends the recording of children that still run.
+    """
     export(nsys, report, target)
     notes = []
     marks_and_ranges = "SELECT 1 FROM NVTX_EVENTS WHERE eventType IN (34, 59, 60)"
@@ -83,7 +88,7 @@ def export_with_forks(nsys: str, report: str, target: str, spool: str | None) ->
         return notes
     from nvtxauto._spool import merge_into
 
-    return notes + merge_into(target, spool).notes()
+    return notes + merge_into(target, spool, final).notes()
 
 
 def _is_export_of(export: str, report: str) -> bool:

@@ -4,6 +4,7 @@
 #include "hook/events.h"
 
 #include "hook/context.h"
+#include "hook/orphan.h"
 #include "hook/settle.h"
 #include "hook/windows.h"
 
@@ -93,6 +94,8 @@ na_advice na_enter(PyObject *code, bool is_resumed)
     for (bool is_counted = is_resumed;;) {
         uint64_t token = na_state.token;
         na_thread *thread = tracing_thread(token);
+        if (NA_UNLIKELY(NA_PEEK(na_orphan_callback)) && thread)
+            na_orphan_notice();
         na_site *site = lookup_if_wanted(thread, code);
         if (NA_UNLIKELY(site && site->windows && !is_counted)) {
             is_counted = true;

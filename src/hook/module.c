@@ -3,6 +3,7 @@
 #include "hook/events.h"
 #include "hook/facts.h"
 #include "hook/manual/manual.h"
+#include "hook/orphan.h"
 #include "hook/session.h"
 #include "hook/settle.h"
 #include "hook/survey.h"
@@ -142,6 +143,12 @@ static PyObject *unwatch(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
     return counts;
 }
 
+static PyObject *watch_spool(PyObject *Py_UNUSED(module), PyObject *on_lost)
+{
+    na_orphan_watch(on_lost);
+    Py_RETURN_NONE;
+}
+
 static PyObject *uncounted_calls(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     return Py_BuildValue("KK", (unsigned long long)na_session_counts.silent,
@@ -178,6 +185,7 @@ static PyMethodDef functions[] = {
     {"unwatch", unwatch, METH_NOARGS, NULL},
     {"was_displaced", was_displaced, METH_NOARGS, NULL},
     {"watch", watch, METH_VARARGS, NULL},
+    {"watch_spool", watch_spool, METH_O, NULL},
     {0},
 };
 

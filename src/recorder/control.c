@@ -53,6 +53,7 @@ static na_recorder recorder = {
     .pause = na_session_pause,
     .resume = na_session_resume,
     .close = na_session_close,
+    .has_lost_spool = na_session_has_lost_spool,
     .define_site = define_site,
     .lane = na_session_lane,
     .append = na_session_append,

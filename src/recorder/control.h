@@ -96,6 +96,9 @@ typedef struct {
     void (*resume)(void);
     /* Marks the segment complete. Returns the first errno that it met, or 0. */
     int (*close)(void);
+    /* True once the segment has ended by itself, because its files were deleted. That is noticed
+     * when a window is full, or after a few seconds at the next record. */
+    bool (*has_lost_spool)(void);
 
     /* Returns an id that holds until the segment closes, or 0 on failure. The name goes to disk
      * and takes no memory. */

@@ -102,10 +102,19 @@ void na_file_reserve(na_file *file, uint64_t offset, uint64_t length)
         fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)length);
 }
 
-bool na_file_was_deleted(const na_file *file)
+static bool is_missing(const char *path)
 {
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+bool na_file_was_deleted(const na_file *file, const char *directory)
+{
+    if (!is_missing(file->path))
+        return false;
+    /* NFS and FUSE keep a deleted file under a hidden name while it is open. */
     struct stat status;
-    return is_ours(file) && fstat(file->descriptor, &status) == 0 && status.st_nlink == 0;
+    return !is_missing(directory) || !is_ours(file) ||
+           (fstat(file->descriptor, &status) == 0 && status.st_nlink == 0);
 }
 
 int na_file_truncate(na_file *file, uint64_t length)

@@ -32,7 +32,9 @@ int na_file_map(na_file *file, uint64_t offset, size_t length, void **address);
 /* Allocates blocks if it can, and leaves the size alone. */
 void na_file_reserve(na_file *file, uint64_t offset, uint64_t length);
 
-bool na_file_was_deleted(const na_file *file);
+/* An open file that has moved along with its `directory` does not count. */
+bool na_file_was_deleted(const na_file *file, const char *directory);
+
 int na_file_truncate(na_file *file, uint64_t length);
 void na_file_close(na_file *file);
 

@@ -160,7 +160,7 @@ int na_segment_close(bool drained)
         return 0;
     segment.header.closed = na_moment_now();
     segment.header.is_closed = true;
-    int error = na_file_was_deleted(&segment.log) ? ENOENT : write_header();
+    int error = na_segment_was_deleted() ? ENOENT : write_header();
     if (segment.log_reserved)
         na_file_truncate(&segment.log, segment.log_size);
     na_file_close(&segment.log);
@@ -184,6 +184,11 @@ void na_segment_abandon(void)
 bool na_segment_exists(void)
 {
     return segment.exists;
+}
+
+bool na_segment_was_deleted(void)
+{
+    return segment.exists && na_file_was_deleted(&segment.log, segment.quota.directory);
 }
 
 bool na_segment_is_stopped(void)

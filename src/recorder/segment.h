@@ -21,6 +21,7 @@ int na_segment_close(bool drained);
 void na_segment_abandon(void);
 
 bool na_segment_exists(void);
+bool na_segment_was_deleted(void);
 bool na_segment_is_stopped(void);
 void na_segment_stop(na_stop_reason reason, int error);
 void na_segment_count_dropped(uint64_t ranges);

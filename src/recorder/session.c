@@ -27,6 +27,7 @@ static struct {
 } session;
 
 static _Atomic int64_t dropped_without_window;
+static atomic_bool has_lost_spool;
 static pthread_key_t thread_key;
 static _Thread_local na_recording_thread *this_thread;
 
@@ -43,6 +44,7 @@ static void begin_segment(void)
     session.opened = na_moment_now();
     session.records_left_in_windows = false;
     dropped_without_window = 0;
+    has_lost_spool = false;
     na_session_segment = ++session.last_segment;
 }
 
@@ -53,6 +55,7 @@ static int create_files(void)
         na_session_segment = 0;
     else
         na_names_write_all();
+    has_lost_spool = error == ENOENT;
     return error;
 }
 
@@ -106,8 +109,15 @@ int na_session_close(void)
 {
     na_lock();
     int error = close_segment();
+    if (atomic_exchange(&has_lost_spool, false))
+        error = ENOENT;
     na_unlock();
     return error;
+}
+
+bool na_session_has_lost_spool(void)
+{
+    return has_lost_spool;
 }
 
 /* Other threads' stacks are not touched: conversion cuts them at this block's time. */
@@ -195,10 +205,18 @@ bool na_session_make_room(na_recording_thread *thread, uint32_t segment, size_t 
                           atomic_load_explicit(&writer->lane.epoch, memory_order_relaxed) &&
                       words <= (size_t)(writer->lane.end - writer->lane.next)))
             return true;
-        if (na_segment_is_stopped())
-            return false;
+        if (na_segment_is_stopped()) {
+            if (thread->stopped_epoch == ticks >> 32)
+                return false;
+            thread->stopped_epoch = (uint32_t)(ticks >> 32);
+        }
     }
     na_lock();
+    /* A deleted log would go on filling the disk, where nobody can see or read it. */
+    if (na_segment_was_deleted()) {
+        close_segment();
+        has_lost_spool = true;
+    }
     bool room = na_session_is_writing(segment);
     if (room && writer->segment != segment)
         na_writer_join(writer, segment, thread->tid);

@@ -20,6 +20,7 @@ typedef struct na_recording_thread {
     na_writer writer; /* first, so that a lane leads to its thread */
     struct na_recording_thread *previous, *next;
     uint32_t tid;
+    uint32_t stopped_epoch; /* when it last looked whether a stopped segment was deleted */
     bool exiting;
     na_push_stack *stacks; /* by domain id */
     size_t stack_count, stack_capacity;
@@ -39,6 +40,7 @@ int na_session_open(const char *directory, uint64_t max_bytes, const na_selectio
 void na_session_pause(void);
 void na_session_resume(void);
 int na_session_close(void);
+bool na_session_has_lost_spool(void);
 na_lane *na_session_lane(void);
 void na_session_append(na_lane *lane, uint32_t tag, uint64_t ticks);
 
