@@ -23,7 +23,7 @@ static void begin_range(na_thread *thread, na_frame *frame, bool is_resumed)
         return;
     }
     if (frame->route != NA_SILENT)
-        na_stack_take_look(frame, is_resumed);
+        na_stack_take_look(frame, site, is_resumed);
     if (frame->route == NA_LIVE)
         na_stack_send_push(thread, frame);
     if (frame->route == NA_BATCHED || needs_durations(frame))

@@ -37,6 +37,14 @@ NA_INLINE void na_stack_count_call(na_thread *thread, na_site *site)
 #endif
 }
 
+NA_INLINE void na_stack_take_look(na_frame *frame, const na_site *site, bool is_resumed)
+{
+    frame->domain = site->domain;
+    frame->look = site->look;
+    if (is_resumed)
+        frame->look.color = NA_RESUMED_COLOR(site->look.color);
+}
+
 NA_INLINE bool na_stack_try_push(na_thread *thread, const void *key, na_site *site, bool is_resumed)
 {
     na_frame *parent = thread->top, *frame = parent + 1;
@@ -57,10 +65,7 @@ NA_INLINE bool na_stack_try_push(na_thread *thread, const void *key, na_site *si
             return false;
         na_stack_count_call(thread, site);
     } else if (route == NA_BATCHED) {
-        frame->domain = site->domain;
-        frame->look = site->look;
-        if (is_resumed)
-            frame->look.color = NA_RESUMED_COLOR(site->look.color);
+        na_stack_take_look(frame, site, is_resumed);
         frame->start = na_clock_counter();
         na_stack_count_call(thread, site);
     } else {
@@ -110,14 +115,6 @@ NA_INLINE void na_stack_send_push(na_thread *thread, na_frame *frame)
                       });
 }
 
-NA_INLINE void na_stack_take_look(na_frame *frame, bool is_resumed)
-{
-    frame->domain = frame->site->domain;
-    frame->look = frame->site->look;
-    if (is_resumed)
-        frame->look.color = NA_RESUMED_COLOR(frame->look.color);
-}
-
 NA_INLINE bool na_stack_try_push_live(na_thread *thread, const void *key, bool is_resumed)
 {
     na_site *site = na_site_find(key);
@@ -130,7 +127,7 @@ NA_INLINE bool na_stack_try_push_live(na_thread *thread, const void *key, bool i
     frame->shows = site->shows;
     frame->route = frame->quick_route = NA_LIVE;
     na_stack_count_call(thread, site);
-    na_stack_take_look(frame, is_resumed);
+    na_stack_take_look(frame, site, is_resumed);
     na_stack_send_push(thread, frame);
     return true;
 }
