@@ -96,6 +96,13 @@ def is_spool(path: StrPath) -> bool:
     return os.path.abspath(path).endswith(".spool") or any(name.endswith(_LOG) for name in names)
 
 
+def has_logs(spool: StrPath) -> bool:
+    try:
+        return any(name.endswith(_LOG) for name in os.listdir(spool))
+    except OSError:
+        return False
+
+
 def example_inside(folder: str, *suffixes: str) -> str:
     """Return ", such as PATH" for a message, if the folder has a file or spool of that kind."""
     from glob import escape, glob
@@ -218,23 +225,29 @@ def _remove_abandoned(folder: str, prefix: str) -> None:
 
 
 def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> None:
-    known = {path for segment in conversion.segments for path in (segment.log, segment.windows)}
     for segment in conversion.segments:
         if segment.spent:
             for path in segment.log, segment.windows:
                 with suppress(OSError):
                     os.unlink(path)
     for spool in spools:
-        with suppress(OSError):
-            for name in os.listdir(spool) if final else ():
-                path = os.path.join(spool, name)
-                if name.endswith((_LOG, _WINDOWS)) and path not in known:
-                    os.unlink(path)  # of a process that was forked during the conversion
+        if final:
+            _remove_latecomers(spool, conversion)
         if not conversion.running:
             with suppress(OSError):
                 os.unlink(os.path.join(spool, "quota"))
         with suppress(OSError):
             os.rmdir(spool)
+
+
+def _remove_latecomers(spool: StrPath, conversion: Conversion) -> None:
+    """Delete the files of processes that were forked during the conversion."""
+    known = {path for segment in conversion.segments for path in (segment.log, segment.windows)}
+    with suppress(OSError):
+        for name in os.listdir(spool):
+            path = os.path.join(spool, name)
+            if name.endswith((_LOG, _WINDOWS)) and path not in known:
+                os.unlink(path)
 
 
 def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) -> None:

@@ -50,11 +50,9 @@ def _after_fork() -> None:
 def _leave_ended_region() -> None:
     """The hook notices that end too, but only after some calls."""
     if _inherited and _inherited.is_started and _inherited.spool:
-        try:
-            names = os.listdir(_inherited.spool)
-        except OSError:
-            names = []
-        if not any(name.endswith(".events") for name in names):
+        from nvtxauto._spool import has_logs
+
+        if not has_logs(_inherited.spool):
             _inherited.stop()
 
 
