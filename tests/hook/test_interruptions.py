@@ -125,21 +125,6 @@ def test_a_c_handler_may_exit_while_the_recorder_writes(tmp_path):
     python(write(tmp_path / "program.py", source), cwd=tmp_path, status=25, timeout=30)
 
 
-def test_any_refusal_of_an_audit_hook_stays_out_of_the_program(tmp_path):
-    source = """
-        import sys
-        class Refused(Exception): pass
-        def refuse(event, arguments):
-            if event.startswith(("sys.monitoring", "sys.setprofile")):
-                raise Refused("not here")
-        sys.addaudithook(refuse)
-        with profile():
-            print("ran")
-    """
-    result = run_program(tmp_path, source).result
-    assert result.stdout == "ran\n" and "cannot trace calls: not here" in result.stderr
-
-
 @pytest.mark.parametrize("output", [None, "scratch/trace.sqlite"])
 def test_the_program_may_delete_the_folder_of_the_spool(tmp_path, output):
     source = f"""

@@ -102,12 +102,14 @@ def test_saving_and_restoring_the_profile_function(tmp_path):
     assert (trace.outline(), trace.result.stderr) == ("main(work work)", "")
 
 
-def test_an_audit_hook_that_refuses_does_not_stop_the_program(tmp_path):
-    source = """
+@pytest.mark.parametrize("refusal", ["PermissionError", "Refused"])
+def test_an_audit_hook_that_refuses_does_not_stop_the_program(tmp_path, refusal):
+    source = f"""
         import sys
+        class Refused(Exception): pass
         def refuse(event, arguments):
             if event.startswith(("sys.monitoring", "sys.setprofile")):
-                raise PermissionError("not here")
+                raise {refusal}("not here")
         sys.addaudithook(refuse)
         def main():
             print("ran")
