@@ -27,6 +27,7 @@ static struct {
 } session;
 
 static _Atomic int64_t dropped_without_window;
+static _Atomic uint64_t recording_since; /* in ticks: the segment's start, or the last resume */
 static atomic_bool has_lost_spool;
 static pthread_key_t thread_key;
 static _Thread_local na_recording_thread *this_thread;
@@ -42,6 +43,7 @@ static uint32_t current_tid(void)
 static void begin_segment(void)
 {
     session.opened = na_moment_now();
+    recording_since = session.opened.ticks;
     session.records_left_in_windows = false;
     dropped_without_window = 0;
     has_lost_spool = false;
@@ -134,8 +136,10 @@ void na_session_pause(void)
 void na_session_resume(void)
 {
     na_lock();
-    if (na_session_paused)
+    if (na_session_paused) {
+        recording_since = na_clock_ticks();
         na_segment_write_text((na_block){.kind = NA_BLOCK_RESUME}, "");
+    }
     na_session_paused = false;
     na_unlock();
 }
@@ -245,7 +249,8 @@ void na_session_count_dropped(na_recording_thread *thread, uint32_t segment, int
 void na_session_append(na_lane *lane, uint32_t tag, uint64_t ticks)
 {
     uint32_t segment = na_session_segment;
-    if (!segment || na_session_paused || lane == &dead_end)
+    /* An older record may follow one that was left out, and would nest under the wrong call. */
+    if (!segment || na_session_paused || ticks < recording_since || lane == &dead_end)
         return;
     na_recording_thread *thread = (na_recording_thread *)lane;
     uint32_t kind = tag >> NA_SITE_BITS;

@@ -121,6 +121,11 @@ def test_nesting_survives_a_coarse_clock_and_its_wrapping(scenario, spool):
     assert lengths == [1 << 32, 2 << 32, 3 << 32]
 
 
+def test_a_call_from_before_a_resume_or_a_new_segment_is_left_out(scenario, spool):
+    scenario("late_records")
+    assert convert(spool)[0].paths() == {"outer!": 1, "in time": 1}
+
+
 @pytest.mark.parametrize("clock", ["", "monotonic"])
 def test_times_are_nanoseconds(scenario, spool, clock):
     least, most = map(int, scenario("sleeps", env={"NVTXAUTO_CLOCK": clock}).stdout.split())

@@ -317,6 +317,25 @@ static void odd_times(void)
     }
 }
 
+/* A thread reads the clock, and loses the processor until recording is on again. */
+static void late_records(void)
+{
+    begin();
+    enter(outer);
+    uint64_t ticks = na_clock_ticks();
+    usleep(100);
+    recorder->pause();
+    recorder->resume();
+    put_at(NA_RECORD_ENTER, inner, ticks);
+    leave();
+    ticks = na_clock_ticks();
+    usleep(100);
+    begin();
+    put_at(NA_RECORD_ENTER, inner, ticks);
+    leave();
+    call(site("in time"), 1);
+}
+
 static void sleeps(void)
 {
     begin();
@@ -588,6 +607,7 @@ int main(int count, char **arguments)
         SCENARIO(segments),
         SCENARIO(deep),
         SCENARIO(odd_times),
+        SCENARIO(late_records),
         SCENARIO(sleeps),
         SCENARIO(forks),
         SCENARIO(stress),
