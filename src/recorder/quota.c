@@ -11,6 +11,7 @@ enum {
     UNIT = 4096,
     MOST_UNITS = 4096,
     DISK_MARGIN = 1 << 20,
+    FEWEST_SHARES = 16,
 };
 
 /* The file `quota` holds a byte for each unit that any process has claimed. Appending to it needs
@@ -66,6 +67,12 @@ na_stop_reason na_quota_take(na_quota *quota, uint64_t spool_bytes)
     }
     quota->unspent -= needed;
     return NA_STOP_NONE;
+}
+
+bool na_quota_can_spare(const na_quota *quota, uint64_t spool_bytes)
+{
+    return !quota->max_bytes ||
+           spool_bytes * TRACE_BYTES_PER_SPOOL_BYTE <= quota->max_bytes / FEWEST_SHARES;
 }
 
 void na_quota_return(na_quota *quota, uint64_t spool_bytes)

@@ -16,6 +16,9 @@ typedef struct {
 /* Takes room for this many bytes of spool, or says why there is none. */
 na_stop_reason na_quota_take(na_quota *quota, uint64_t spool_bytes);
 
+/* Whether one thread may hold this many bytes unused, and leave the others most of the limit. */
+bool na_quota_can_spare(const na_quota *quota, uint64_t spool_bytes);
+
 /* Gives back room that was taken and not used. */
 void na_quota_return(na_quota *quota, uint64_t spool_bytes);
 

@@ -235,6 +235,11 @@ void na_segment_return_room(uint64_t bytes)
     na_quota_return(&segment.quota, bytes);
 }
 
+bool na_segment_can_spare(uint64_t bytes)
+{
+    return na_quota_can_spare(&segment.quota, bytes);
+}
+
 size_t na_segment_aligned_words(void)
 {
     uint64_t body = segment.log_size + sizeof(na_block);

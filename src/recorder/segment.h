@@ -29,6 +29,7 @@ void na_segment_count_dropped(uint64_t ranges);
 /* Takes room from the quota. Returns false if the segment has stopped, now or before. */
 bool na_segment_take_room(uint64_t bytes);
 void na_segment_return_room(uint64_t bytes);
+bool na_segment_can_spare(uint64_t bytes);
 
 /* The length of a chunk that would make the log end on a multiple of NA_WINDOW_BYTES. The page
  * cache takes aligned writes at about half the cost of others. */

@@ -78,9 +78,9 @@ bool na_writer_make_room(na_writer *writer, size_t words, uint64_t ticks)
     bool fits = words <= words_left(writer);
     if (fits && writer->window->chunk.epoch == ticks >> 32)
         return true;
-    if (!fits && words_used(writer) > 0)
-        writer->capacity =
-            writer->capacity * 2 < NA_WINDOW_WORDS ? writer->capacity * 2 : NA_WINDOW_WORDS;
+    size_t larger = writer->capacity * 2 < NA_WINDOW_WORDS ? writer->capacity * 2 : NA_WINDOW_WORDS;
+    if (!fits && words_used(writer) > 0 && na_segment_can_spare(larger * sizeof(uint64_t)))
+        writer->capacity = larger;
     if (!drain(writer))
         return false;
     size_t room = na_segment_aligned_words();
