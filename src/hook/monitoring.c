@@ -2,6 +2,7 @@
 
 #if NA_HAS_MONITORING
 
+#include "hook/disabling.h"
 #include "hook/events.h"
 
 typedef struct {
@@ -26,7 +27,7 @@ NA_NOINLINE static PyObject *answer(na_advice advice, bool may_disable)
             PyErr_Clear();
         return Py_None;
     }
-    if (advice == NA_KEEP || !may_disable)
+    if (advice == NA_KEEP || !may_disable || !na_disabling_begin())
         return Py_None;
     has_disabled = true;
     return Py_NewRef(disable);

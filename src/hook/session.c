@@ -1,6 +1,7 @@
 #include "hook/session.h"
 
 #include "hook/backend.h"
+#include "hook/disabling.h"
 #include "hook/events.h"
 #include "hook/facts.h"
 #include "hook/settle.h"
@@ -20,6 +21,7 @@ static void after_fork(void)
     na_threads_after_fork();
     na_tool_after_fork();
     na_backend_after_fork();
+    na_disabling_after_fork();
 }
 
 bool na_session_init(void)
@@ -57,6 +59,7 @@ bool na_session_configure(PyObject *arguments, PyObject *keywords)
     na_domains_reset();
     na_budget_reset();
     na_unlock();
+    na_disabling_outdate();
     na_session_counts = (na_call_counts){0};
     return true;
 }
@@ -76,6 +79,7 @@ bool na_session_start(uintptr_t resumed_code)
         na_state.has_greenlets = true;
     Py_XDECREF(greenlet);
 
+    na_disabling_hold();
     if (na_tool.recorder)
         na_tool.recorder->resume();
     na_lock();
@@ -85,10 +89,11 @@ bool na_session_start(uintptr_t resumed_code)
     na_state.period = ++periods;
     na_state.token++;
     na_unlock();
-    if (!na_backend_start())
-        return false;
-    na_enter_running(resumed_code);
-    return true;
+    bool is_started = na_backend_start();
+    na_disabling_release();
+    if (is_started)
+        na_enter_running(resumed_code);
+    return is_started;
 }
 
 uintptr_t na_session_stop(void)
@@ -131,5 +136,9 @@ bool na_session_watch(PyObject *windows, PyObject *on_open, PyObject *on_close)
     na_lock();
     forget_sites();
     na_unlock();
-    return na_backend_start();
+    na_disabling_outdate();
+    na_disabling_hold();
+    bool is_started = na_backend_start();
+    na_disabling_release();
+    return is_started;
 }

@@ -181,6 +181,44 @@ def test_toggling_while_threads_call_fork_and_exit(tmp_path, options):
     assert parents <= ({"branch"} if not options else trace.counts().keys() - {"leaf", "made"})
 
 
+@pytest.mark.only_if(sysconfig.get_config_var("Py_GIL_DISABLED"))
+def test_a_profile_sees_what_other_threads_were_just_excluding(tmp_path):
+    """They queue for one busy core, so the switch overtakes what they have begun."""
+    source = """
+        import hashlib, os, threading, time
+        exec("".join(f"def leaf{n}(): pass\\n" for n in range(100)))
+        leaves = [globals()[f"leaf{n}"] for n in range(100)]
+        def call_all():
+            for leaf in leaves:
+                leaf()
+        def keep_core_busy():
+            hashlib.pbkdf2_hmac("sha256", b"", b"", 100_000)
+        def repeat(work):
+            os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            while not done:
+                work()
+                time.sleep(0.0001)
+        def check():
+            call_all()
+        done = False
+        jobs = [keep_core_busy] + [call_all] * 4
+        threads = [threading.Thread(target=repeat, args=[job]) for job in jobs]
+        [thread.start() for thread in threads]
+        whole, partial = profile(), profile(None, exclude="__main__:leaf*")
+        for _ in range(20):
+            with partial:
+                call_all()
+            with whole:
+                time.sleep(0.02)
+                check()
+        done = True
+        [thread.join() for thread in threads]
+    """
+    paths = run_program(tmp_path, source).paths()
+    assert [n for n in range(100) if paths[f"check/call_all/leaf{n}"] != 20] == []
+
+
 @pytest.mark.only_if(sys.version_info >= (3, 12))
 def test_subinterpreters_are_refused(tmp_path):
     source = """
