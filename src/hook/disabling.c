@@ -12,7 +12,7 @@ static const bool is_immediate = true;
 
 enum {
     GRACE_NS = 50 * 1000 * 1000,
-    NAP_NS = 1000 * 1000,
+    NAP_NS = GRACE_NS / 5,
 };
 
 /* Guarded by na_lock. */
@@ -63,7 +63,7 @@ void na_disabling_hold(void)
     uint64_t now = na_clock_monotonic_ns();
     if (now >= until)
         return;
-    /* Many short naps take longer on a busy machine, where the others need longer too. */
+    /* Several naps take longer on a busy machine, where the others need longer too. */
     PyThreadState *state = PyEval_SaveThread();
     for (; now < until; now += NAP_NS)
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
