@@ -583,6 +583,7 @@ static void until_killed(void)
     snprintf(path, sizeof path, "%s/../confirmed", spool);
     _Atomic uint64_t *counts =
         mmap(NULL, 32, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+    nvtxInitialize(NULL); /* as in stress */
     begin();
     spawn(confirm_calls, counts + 1);
     CHECK(write(STDOUT_FILENO, "\n", 1) == 1);
