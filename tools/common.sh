@@ -4,6 +4,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${NVTXAUTO_TEST_TOOLS:-$HOME/.cache/nvtxauto-ci}
 PYTHON=${PYTHON:-python3}
 BIOME=2.4
+# Older runtimes do not lock their allocator for a fork, so a child of a threaded program can hang.
+SANITIZERS=$TOOLS/libsanitizer-15
 
 fail() {
     echo "error: $*" >&2
