@@ -17,6 +17,8 @@ _COMPILER = (
     "torch.fx._lazy_graph_module:*_real_recompile",
 )
 
+_filters: object = None  # what decided which functions the last trace left out
+
 
 def user_rules(options: Options) -> list[tuple[int, str, str]]:
     """Return each rule's action, pattern as it was given, and domain."""
@@ -28,18 +30,23 @@ def user_rules(options: Options) -> list[tuple[int, str, str]]:
     ]
 
 
-def select(options: Options) -> None:
-    """Apply the domain and category filters."""
+def _label_filters(options: Options) -> list[str]:
     lists = (
         options.include_domain,
         options.exclude_domain,
         options.include_category,
         options.exclude_category,
     )
-    _hook.select(*("".join(f"{glob}\n" for glob in globs) for globs in lists))
+    return ["".join(f"{glob}\n" for glob in globs) for globs in lists]
+
+
+def select(options: Options) -> None:
+    """Apply the domain and category filters."""
+    _hook.select(*_label_filters(options))
 
 
 def configure(options: Options, *, to_recorder: bool, batches: bool) -> None:
+    global _filters
     rules = user_rules(options)
     if options.collapse_compiler:
         rules += [(COLLAPSE, pattern, "") for pattern in _COMPILER]
@@ -50,6 +57,7 @@ def configure(options: Options, *, to_recorder: bool, batches: bool) -> None:
         costs = call_costs()
         live_call_ns = costs.live
         call_ns = costs.bounded if to_recorder or batches else costs.live
+    filters = (rules, options.domain, options.own_code, _label_filters(options))
     _hook.configure(
         rules=tuple(rules),
         domain=["python", *(name for name, pattern in options.domain if not pattern)][-1],
@@ -62,4 +70,6 @@ def configure(options: Options, *, to_recorder: bool, batches: bool) -> None:
         budget=options.budget,
         call_ns=call_ns,
         live_call_ns=live_call_ns,
+        keeps_filters=filters == _filters,
     )
+    _filters = None if options.budget else filters

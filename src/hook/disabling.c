@@ -23,10 +23,19 @@ static struct {
     bool is_outdated, is_held;
 } answers;
 
+static bool is_only_thread(void)
+{
+    PyThreadState *own = PyThreadState_Get();
+    return !own->prev && !own->next;
+}
+
 bool na_disabling_begin(void)
 {
     if (is_immediate)
         return true;
+    /* A window must open without a wait, or it would miss its calls on other threads. */
+    if (!na_state.period)
+        return is_only_thread();
     na_lock();
     bool may_begin = !answers.is_held;
     if (may_begin) {
@@ -34,7 +43,6 @@ bool na_disabling_begin(void)
             answers.others_ns = answers.thread_ns;
         answers.thread = pthread_self();
         answers.thread_ns = na_clock_monotonic_ns();
-        answers.is_outdated |= !na_state.period;
     }
     na_unlock();
     return may_begin;
@@ -65,8 +73,11 @@ void na_disabling_hold(void)
         return;
     /* Several naps take longer on a busy machine, where the others need longer too. */
     PyThreadState *state = PyEval_SaveThread();
-    for (; now < until; now += NAP_NS)
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    for (; now < until; now += NAP_NS) {
+        struct timespec left = {.tv_nsec = NAP_NS};
+        while (nanosleep(&left, &left) < 0 && errno == EINTR)
+            continue;
+    }
     PyEval_RestoreThread(state);
 }
 

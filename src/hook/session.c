@@ -59,7 +59,8 @@ bool na_session_configure(PyObject *arguments, PyObject *keywords)
     na_domains_reset();
     na_budget_reset();
     na_unlock();
-    na_disabling_outdate();
+    if (!settings.keeps_filters)
+        na_disabling_outdate();
     na_session_counts = (na_call_counts){0};
     return true;
 }

@@ -24,7 +24,7 @@ typedef struct {
 } na_rule;
 
 typedef struct {
-    int linenos, c_functions, own_code, batches;
+    int linenos, c_functions, own_code, batches, keeps_filters;
     uint32_t max_depth; /* 0 is no bound, here and in the next two */
     uint64_t min_ticks;
     double budget;
