@@ -2,6 +2,7 @@
 
 #include "hook/disabling.h"
 #include "hook/state.h"
+#include "hook/windows.h"
 #include "support/clock.h"
 
 #ifdef Py_GIL_DISABLED
@@ -34,7 +35,7 @@ bool na_disabling_begin(void)
     if (is_immediate)
         return true;
     /* A window must open without a wait, or it would miss its calls on other threads. */
-    if (!na_state.period)
+    if (!na_state.period && na_windows_are_pending())
         return is_only_thread();
     na_lock();
     bool may_begin = !answers.is_held;
@@ -43,6 +44,7 @@ bool na_disabling_begin(void)
             answers.others_ns = answers.thread_ns;
         answers.thread = pthread_self();
         answers.thread_ns = na_clock_monotonic_ns();
+        answers.is_outdated |= !na_state.period;
     }
     na_unlock();
     return may_begin;
