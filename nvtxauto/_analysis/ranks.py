@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any, NamedTuple
 
-from nvtxauto._analysis import Progress, StrPath
+from nvtxauto._analysis import Progress, StrPath, folders
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.frames import Frame
 from nvtxauto._analysis.gpu_use import GpuUse
@@ -57,7 +57,7 @@ def merge(
     progress: Progress | None = None,
     **selection: Any,
 ) -> Node:
-    """Merge the traces of many ranks by call path, and return the root.
+    """Merge the traces of many ranks, or a folder of them, by call path, and return the root.
 
     The values of a node are sums over the ranks, and `Node.spread` compares them. A trace that
     cannot be read is left out, and named in `Node.skipped`. The files are read in local processes
@@ -67,7 +67,7 @@ def merge(
     shape = make_shape(focus, bottom_up, sort, *switches)
     if isinstance(traces, (str, os.PathLike)):
         traces = [traces]
-    files = list(dict.fromkeys(os.fspath(trace) for trace in traces))
+    files = folders.expanded(os.fsdecode(trace) for trace in traces)
     if not files:
         raise OptionError("there are no traces to merge. Pass the path of each rank's trace.")
     if unknown := set(selection) - set(load.__kwdefaults__ or ()):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 
 from nvtxauto._analysis import Progress
 from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
-from nvtxauto._base.text import printable
+from nvtxauto._base.errors import refuse as refuse
+from nvtxauto._base.text import command_line, printable
 
 _AGAIN = "Copy it again, or export it again with: nsys export --type sqlite REPORT.nsys-rep"
-_EXPECTED = "Give a trace that nvtxauto wrote, an nsys SQLite export, or a .nsys-rep"
+_EXPECTED = "Give a trace of nvtxauto or torch.profiler, an nsys SQLite export, or a .nsys-rep"
 # By the kind of the reader's refusal.
 REMEDIES = {
     "format": _EXPECTED,
@@ -22,54 +24,98 @@ REMEDIES = {
     "nesting": "Try --per-domain, or leave some out with --exclude-name or --exclude-domain",
 }
 _SQLITE_MAGIC = b"SQLite format 3\0"
-_HEADER_SIZE = 100
+_HEADER_SIZE = 512
 _APPLICATION_ID, _FORMAT_VERSION = b"NVTA", 1
-_ARCHIVES = {
-    b"\x1f\x8b": "gunzip",
-    b"\xfd7zXZ": "unxz",
-    b"\x28\xb5\x2f\xfd": "unzstd",
-    b"BZh": "bunzip2",
-    b"PK\x03\x04": "unzip",
-}
-
-
-def refuse(path: str, cause: str, remedy: str) -> NoReturn:
-    raise TraceError(f"cannot read {printable(path)}: {printable(cause)}. {remedy}") from None
+_ARCHIVES = {b"\x28\xb5\x2f\xfd": "unzstd", b"PK\x03\x04": "unzip", b"7z\xbc\xaf": "7z x"}
+_STREAM_MAGIC = b"U3w[END]"  # of a .qdstrm
+_IS_NVPROF = """
+SELECT count(*) = 2 FROM sqlite_master WHERE name IN ('StringTable', 'CUPTI_ACTIVITY_KIND_RUNTIME')
+"""
 
 
 @contextmanager
 def database_of(path: str, progress: Progress | None) -> Iterator[str]:
-    """Yield the path of the SQLite form of a trace, .nsys-rep or spool."""
-    if not os.path.isdir(path):
-        yield _database_of_file(path, progress)
-        return
+    """Yield the path of the SQLite form of a trace, whichever form it has."""
+    with ExitStack() as cleanup:
+
+        def scratch() -> str:
+            folder = system.temporary_folder()
+            cleanup.callback(system.remove_tree, folder)
+            return folder
+
+        if os.path.isdir(path):
+            yield _database_of_folder(path, scratch(), progress)
+        else:
+            yield _database_of_file(path, path, scratch, progress)
+
+
+def _database_of_folder(path: str, scratch: str, progress: Progress | None) -> str:
+    from nvtxauto._analysis import folders
     from nvtxauto._storage import spool as spools
 
-    if not spools.is_spool(path):
-        example = printable(spools.example_inside(path, ".sqlite", ".nsys-rep", ".spool"))
-        refuse(path, "it is a directory, and not a spool", f"Name one of the traces in it{example}")
-    folder = system.temporary_folder()
-    database = f"{folder}/trace.sqlite"
-    try:
+    database = f"{scratch}/trace.sqlite"
+    if spools.is_spool(path):
         spools.convert([path], database, remove=False, progress=progress)
-        yield database
-    finally:
-        system.remove_tree(folder)
+        return database
+    refuse(path, "it is a directory", f"Name one of its traces: {folders.traces_in(path)[0]}")
 
 
-def _database_of_file(path: str, progress: Progress | None) -> str:
+def _database_of_file(
+    path: str, shown: str, scratch: Callable[[], str], progress: Progress | None
+) -> str:
+    """`shown` is the user's name for the file. `scratch()` makes a folder for what comes of it."""
     header, size = _read_header(path)
     if header.startswith(_SQLITE_MAGIC):
-        _check_database(path, header, size)
+        _check_database(path, shown, header, size)
         return os.path.realpath(path)
 
-    from nvtxauto._nsys.export import export_report, is_report
+    from nvtxauto._nsys import export
+    from nvtxauto._storage import compressed
 
-    if not is_report(path):
-        _refuse_other(path, header)
-    if progress:
-        progress("Exporting with nsys", 0, 0)
-    return _database_of_file(export_report(path), progress)
+    if compressed.is_compressed(header):
+        return _database_of_file(_unpack(path, scratch(), progress), shown, scratch, progress)
+    if header.startswith(export.MAGIC):
+        if progress:
+            progress("Exporting with nsys", 0, 0)
+        exported = export.export_report(path, shown)
+        return _database_of_file(exported, shown, scratch, progress)
+    _refuse_unless_trace(shown, header)
+    from nvtxauto._storage import torch_trace
+
+    database = f"{scratch()}/trace.sqlite"
+    torch_trace.convert(path, database, progress, shown)
+    return database
+
+
+def _unpack(path: str, scratch: str, progress: Progress | None) -> str:
+    from nvtxauto._nsys import export
+    from nvtxauto._storage import compressed
+
+    pieces = compressed.pieces_of(path, progress)
+    first = next(pieces, b"")
+    _refuse_unless_trace(path, first)
+    # nsys goes by the suffix.
+    target = f"{scratch}/unpacked{'.nsys-rep' * first.startswith(export.MAGIC)}"
+    try:
+        with open(target, "wb") as file:
+            file.writelines(chain([first], pieces))
+    except OSError as error:
+        cause = f"it cannot be unpacked into {os.path.dirname(scratch)}: {error.strerror}"
+        refuse(path, cause, "Set TMPDIR to a folder that has room")
+    return target
+
+
+def looks_like_trace(path: str) -> bool:
+    """Whether a file begins as a database, a report of nsys or PyTorch's JSON does."""
+    from nvtxauto._nsys import export
+    from nvtxauto._storage import compressed
+
+    header, _ = _read_header(path)
+    if compressed.is_compressed(header):
+        with suppress(TraceError):
+            header = next(compressed.pieces_of(path, None), b"")[:_HEADER_SIZE]
+    is_pytorchs = re.search(rb'"(schemaVersion|deviceProperties|traceEvents)"', header)
+    return header.startswith((_SQLITE_MAGIC, export.MAGIC, _STREAM_MAGIC)) or bool(is_pytorchs)
 
 
 def _read_header(path: str) -> tuple[bytes, int]:
@@ -91,7 +137,7 @@ def _read_header(path: str) -> tuple[bytes, int]:
         refuse(path, "that is not a valid file name", "Check the path")
 
 
-def _check_database(path: str, header: bytes, size: int) -> None:
+def _check_database(path: str, shown: str, header: bytes, size: int) -> None:
     def number(offset: int, length: int = 4) -> int:
         return int.from_bytes(header[offset : offset + length], "big")
 
@@ -99,20 +145,45 @@ def _check_database(path: str, header: bytes, size: int) -> None:
     # The page count in the header holds only while these two counters agree.
     expected = max(512, page_size * (number(28) if number(24) == number(92) else 1))
     if size < expected:
-        refuse(path, f"it is cut off after {size:,} of {expected:,} bytes", _AGAIN)
-    if header[68:72] == _APPLICATION_ID and number(60) > _FORMAT_VERSION:
-        cause = f"a newer nvtxauto wrote it, in format {number(60)}"
-        refuse(path, cause, "Run: pip install --upgrade nvtxauto")
+        refuse(shown, f"it is cut off after {size:,} of {expected:,} bytes", _AGAIN)
+    if header[68:72] == _APPLICATION_ID:
+        if number(60) > _FORMAT_VERSION:
+            cause = f"a newer nvtxauto wrote it, in format {number(60)}"
+            refuse(shown, cause, "Run: pip install --upgrade nvtxauto")
+        return
+    from nvtxauto._nsys.export import first_value
+
+    if first_value(path, _IS_NVPROF):
+        remedy = (
+            "No tool converts that to Nsight Systems' format, so record it again. "
+            "`nsys nvprof COMMAND` takes nvprof's flags, and writes a .nsys-rep"
+        )
+        refuse(shown, "it is a database of nvprof or the Visual Profiler", remedy)
 
 
-def _refuse_other(path: str, header: bytes) -> NoReturn:
+def _refuse_unless_trace(path: str, header: bytes) -> None:
+    from nvtxauto._nsys import export
+    from nvtxauto._storage import compressed, torch_trace
+
+    if header.startswith((_SQLITE_MAGIC, export.MAGIC)) or torch_trace.is_json(header):
+        return
     if not header:
         refuse(path, "it is empty", "The run or the export did not finish: make it again")
     if _SQLITE_MAGIC.startswith(header):
         refuse(path, f"it is cut off after {len(header)} bytes", _AGAIN)
     if header.startswith(b"version https://git-lfs"):
         refuse(path, "it is a Git LFS pointer", "Fetch the file with: git lfs pull")
+    if header.startswith(_STREAM_MAGIC) or ".qdstrm" in os.path.basename(path):
+        remedy = (
+            "Make a .nsys-rep of it with the QdstrmImporter in the host folder of the same nsys: "
+            + printable(command_line("QdstrmImporter", "-i", path))
+        )
+        refuse(path, "it is a .qdstrm, which nsys leaves when it lacks its importer", remedy)
+    if header[257:262] == b"ustar":
+        refuse(path, "it is a tar archive", "Unpack it with tar, and name the trace or the folder")
+    if compressed.is_compressed(header):
+        refuse(path, "it is compressed twice", "Unpack it once first")
     for magic, tool in _ARCHIVES.items():
         if header.startswith(magic):
-            refuse(path, "it is compressed", f"Unpack it with {tool} first")
-    refuse(path, "it is neither a SQLite database nor an Nsight Systems report", _EXPECTED)
+            refuse(path, "only gzip, xz and bzip2 open as they are", f"Unpack it with {tool} first")
+    refuse(path, "it is neither a SQLite database, JSON nor an Nsight Systems report", _EXPECTED)

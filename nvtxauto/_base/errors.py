@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
 
 
 class Error(Exception):
@@ -23,6 +23,13 @@ class TraceError(Error):
     """A trace or spool cannot be read or written, or lacks what was asked of it."""
 
     __module__ = "nvtxauto"
+
+
+def refuse(path: str, cause: str, remedy: str) -> NoReturn:
+    """Raise the error for a trace that cannot be read."""
+    from nvtxauto._base.text import printable
+
+    raise TraceError(f"cannot read {printable(path)}: {printable(cause)}. {remedy}") from None
 
 
 def require(module: str, purpose: str, extra: str) -> Any:

@@ -12,23 +12,24 @@ from nvtxauto._base.notes import Note
 from nvtxauto._base.text import command_line
 from nvtxauto._nsys import command, find
 
-_MAGIC = b"NVIDIA Tegra Profiler Report"
+MAGIC = b"NVIDIA Tegra Profiler Report"
 
 
 def is_report(path: str) -> bool:
     """Say whether a file is an Nsight Systems report, whatever its name."""
     try:
         with open(path, "rb") as file:
-            return file.read(len(_MAGIC)) == _MAGIC
+            return file.read(len(MAGIC)) == MAGIC
     except OSError:
         return False
 
 
-def export_report(path: str) -> str:
+def export_report(path: str, shown: str) -> str:
     """Return the path of a report's SQLite export, making it if need be.
 
     The export is kept beside the report. Where that name is taken by another file or cannot be
-    written, it is a temporary file that lasts as long as the process.
+    written, it is a temporary file that lasts as long as the process. `shown` is the user's name
+    for the report.
     """
     target = path.removesuffix(".nsys-rep") + ".sqlite"
     if _is_export_of(target, path):
@@ -36,8 +37,8 @@ def export_report(path: str) -> str:
     nsys = find.find_nsys()
     if nsys is None:
         raise TraceError(
-            f"cannot read {path}: only nsys can open an Nsight Systems report, and none was "
-            f"found. Run `nsys export --type sqlite {command_line(path)}` where nsys is installed "
+            f"cannot read {shown}: only nsys can open an Nsight Systems report, and none was "
+            f"found. Run `nsys export --type sqlite {command_line(shown)}` where nsys is installed "
             f"and open the .sqlite file. Or: {find.REMEDY}."
         )
     if os.path.lexists(target) or not os.access(os.path.dirname(target) or ".", os.W_OK):

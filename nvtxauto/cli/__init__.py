@@ -22,7 +22,7 @@ commands:
   tree      print the call tree of one trace or of many ranks
   calls     show each call of a function, and why the slow ones were slow
   stats     print the reports of `nsys stats`, without nsys
-  export    write a trace as HTML, Perfetto, speedscope, pstats or Parquet
+  export    write a trace as HTML, Perfetto, speedscope, pstats, Parquet or SQLite
   diff      compare two traces by call path
   recover   make a trace from the spool of a crashed or running program
   doctor    check this installation, nsys and the CUDA driver

@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    files = list(dict.fromkeys(options.traces))
+    files = reading.each_trace(options.traces)
     several = len(files) > 1
     short_names = len(set(map(os.path.basename, files))) == len(files)
     parts, skipped = [], []

@@ -7,6 +7,7 @@ import os
 import sys
 from typing import BinaryIO
 
+from nvtxauto._analysis import folders, source
 from nvtxauto._analysis.reports import check_name
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.text import printable
@@ -22,8 +23,8 @@ _FORMATS = {
     "speedscope": ((".speedscope.json",), "Open it at https://www.speedscope.app"),
     "pstats": ((".prof", ".pstats"), "Open it with snakeviz or python -m pstats."),
     "parquet": ((".parquet",), "Read it with pandas, Polars or DuckDB."),
+    "sqlite": ((".sqlite",), "Every command reads it, and so does `nsys stats`."),
 }
-_TRACE_SIGNATURES = (b"SQLite format 3\0", b"NVIDIA Tegra Profiler Report")
 _SPEEDSCOPE_BYTES = 500_000_000  # it reads the file into one JavaScript string
 
 
@@ -61,7 +62,9 @@ def main(arguments: list[str]) -> int:
     if name != "html" and options.report:
         raise OptionError(f"a {name} file has no tables. Leave out --report, or use html.")
     suffixes, advice = _FORMATS[name]
-    stem = os.path.splitext(os.path.basename(os.path.abspath(options.traces[0])))[0]
+    if name == "sqlite" and any(reading.keywords(options).values()):
+        raise OptionError("a sqlite file holds the whole trace. Select a part when you read it.")
+    stem = os.path.basename(folders.stem_of(options.traces[0]))
     output = options.output or stem + suffixes[0]
     if output == "-":
         if sys.stdout.isatty():
@@ -69,7 +72,7 @@ def main(arguments: list[str]) -> int:
         _export(name, options, sys.stdout.buffer, os.getcwd())
         return 0
 
-    _protect_traces(output)
+    _protect_traces(output, options.traces)
     with replacing(output) as file:
         _export(name, options, file, os.path.dirname(os.path.abspath(output)))
     size = os.path.getsize(output)
@@ -91,19 +94,23 @@ def _format_by_suffix(output: str | None) -> str:
     )
 
 
-def _protect_traces(output: str) -> None:
+def _protect_traces(output: str, traces: list[str]) -> None:
     """An export can be made again, so it may be replaced. A trace cannot."""
     if os.path.isfile(output) and os.access(output, os.R_OK):
-        with open(output, "rb") as file:
-            if file.read(32).startswith(_TRACE_SIGNATURES):
-                raise OptionError(
-                    f"{printable(output)} is a trace or a database. Give -o another name."
-                )
+        is_input = any(os.path.exists(path) and os.path.samefile(path, output) for path in traces)
+        if is_input or source.looks_like_trace(output):
+            raise OptionError(
+                f"{printable(output)} is a trace or a database. Give -o another name."
+            )
 
 
 def _export(name: str, options: argparse.Namespace, file: BinaryIO, folder: str) -> None:
     if name == "html":
         file.write(_report(options, folder).encode())
+        return
+    if name == "sqlite":
+        with terminal_progress() as progress:
+            writers.write_sqlite(options.traces[0], file, progress)
         return
     payloads = name in ("perfetto", "parquet")
     trace = reading.load_selected(options.traces[0], options, payloads=payloads)
@@ -116,8 +123,9 @@ def _report(options: argparse.Namespace, folder: str) -> str:
 
     specs = [spec.strip() for specs in options.report or () for spec in specs.split(",")]
     reports = [check_name(spec) for spec in specs if spec] or None
-    names = [os.path.basename(os.path.abspath(path)) for path in options.traces]
-    titles = names if len(set(names)) == len(names) else options.traces
+    paths = [path for given in options.traces for path in reading.each_trace([given])]
+    names = [os.path.basename(os.path.abspath(path)) for path in paths]
+    titles = names if len(set(names)) == len(names) else paths
 
     def section(path: str, title: str) -> Section:
         trace = reading.load_selected(path, options, one_of_many=len(names) > 1)
@@ -131,4 +139,4 @@ def _report(options: argparse.Namespace, folder: str) -> str:
                 progress=progress,
             )
 
-    return render_report(list(map(section, options.traces, titles)), folder=folder)
+    return render_report(list(map(section, paths, titles)), folder=folder)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from typing import Any
 
+from nvtxauto._analysis import folders
+from nvtxauto._analysis.notes import counted
 from nvtxauto._analysis.trace import Trace, load
 from nvtxauto._base.text import printable
 from nvtxauto._views.terminal.progress import terminal_progress
 
-TRACE_HELP = "a SQLite trace, a spool or a .nsys-rep"
+TRACE_HELP = "a .sqlite, .nsys-rep or PyTorch .json, also compressed; a spool; a folder of ranks"
 _PATTERNS = {
     "name": "keep the ranges or functions that match, as for --focus or --include",
     "domain": "keep the ranges of this domain; the nameless one is `default`",
@@ -70,6 +73,15 @@ def load_selected(
         for note in trace.notes:
             say(f"{path}: {note}" if one_of_many else note)
     return trace
+
+
+def each_trace(paths: list[str]) -> list[str]:
+    """Return the paths with a folder's traces in its place, and say which those are."""
+    for folder in filter(folders.is_folder_of_traces, paths):
+        names = [os.path.basename(path) for path in folders.traces_in(folder)]
+        listed = ", ".join([*names[:2], "...", names[-1]] if names[3:] else names)
+        say(f"{folder} stands for {counted(len(names), 'trace')}: {listed}")
+    return folders.expanded(paths)
 
 
 def say(text: str) -> None:

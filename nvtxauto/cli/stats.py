@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nvtxauto._analysis import Progress, reports
+from nvtxauto._analysis import Progress, folders, reports
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._base.errors import Error, OptionError, TraceError
@@ -79,13 +79,12 @@ def _complete_switches(arguments: list[str]) -> list[str]:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(_complete_switches(arguments))
-    named = options.sqlite or options.trace.rstrip("/")
     jobs = _plan(
         _split_lists(options.report, "") if options.report else reports.STATS_REPORTS,
         _split_lists(options.format, "."),
         _split_lists(options.output, _CONSOLE),
         options.timeunit,
-        base=os.path.splitext(named)[0],
+        base=folders.stem_of(options.sqlite or options.trace),
     )
     trace = reading.load_selected(_export_if_asked(options), options)
     if not options.report:

@@ -62,6 +62,7 @@ def main(arguments: list[str]) -> int:
     # Imports are folded first: a bottom-up tree no longer shows what ran within one.
     options.fold_imports = text and options.bottom_up and not (options.unfold or options.focus)
     shape = make_shape(*(getattr(options, name) for name in Shape._fields))
+    options.traces = reading.each_trace(options.traces)
     if len(options.traces) > 1 or options.merge_ranks or options.dask:
         root = _merge(options, shape)
     else:

@@ -1,7 +1,6 @@
 """Odd, damaged and oversized files: read correctly, or refused with one clear message."""
 
 import contextlib
-import gzip
 import os
 import random
 import resource
@@ -93,7 +92,12 @@ DAMAGE = {
     "directory": lambda path: path.mkdir(),
     "not a regular file": os.mkfifo,
     "neither a SQLite": lambda path: path.write_text("Time (%),Total Time (ns)\n"),
-    "gunzip": lambda path: path.write_bytes(gzip.compress(small(path).read_bytes())),
+    "unzstd": lambda path: path.write_bytes(b"\x28\xb5\x2f\xfd" + bytes(99)),
+    "database of nvprof": lambda path: change(
+        path,
+        "CREATE TABLE StringTable (_id_ INTEGER PRIMARY KEY, value TEXT)",
+        "CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (_id_, cbid, start, end, correlationId)",
+    ),
     "git lfs pull": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"),
     "cut off after 9 bytes": lambda path: os.truncate(small(path), 9),
     "cut off after 8,000 of 12,288": lambda path: os.truncate(small(path), 8000),

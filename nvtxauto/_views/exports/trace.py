@@ -6,11 +6,12 @@ import json
 import marshal
 import operator
 import os
+import shutil
 from collections import defaultdict
 from functools import cache
 from typing import BinaryIO
 
-from nvtxauto._analysis import Progress
+from nvtxauto._analysis import Progress, source
 from nvtxauto._analysis.frames import split_name
 from nvtxauto._analysis.reports import list_ranges
 from nvtxauto._analysis.trace import Trace
@@ -29,6 +30,12 @@ _NO_FILE = "~"
 _ROOT: Key = (_NO_FILE, 0, "<trace>")
 _ZERO = (0, 0, 0.0, 0.0)
 _MARSHAL_VERSION = 4  # every Python 3 that is still in use reads it
+
+
+def write_sqlite(path: str, file: BinaryIO, progress: Progress | None) -> None:
+    """Write the SQLite form of a trace, so that it need not be converted or unpacked again."""
+    with source.database_of(path, progress) as database, open(database, "rb") as converted:
+        shutil.copyfileobj(converted, file)
 
 
 def write_perfetto(trace: Trace, file: BinaryIO, progress: Progress | None) -> None:
