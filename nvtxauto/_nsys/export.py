@@ -101,7 +101,7 @@ def first_value(path: str, query: str) -> object:
         with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
             database.text_factory = os.fsdecode
             row = database.execute(query).fetchone()
-    except sqlite3.Error:
+    except (sqlite3.Error, UnicodeDecodeError):  # Its message may quote a damaged schema.
         return None
     return row[0] if row else None
 
