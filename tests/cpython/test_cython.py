@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hook.reading import record, run_program
+from hook.reading import lines_of, record, run_program
 
 from support import python, write
 
@@ -50,14 +50,18 @@ PROGRAM = """
 """
 
 
+def cythonize(path, source, defines=""):
+    pytest.importorskip("Cython")
+    flags = {"CFLAGS": f"-O0 {defines}", "CPPFLAGS": ""}
+    python(
+        "-m", "Cython.Build.Cythonize", "-i", write(path, source).name, cwd=path.parent, env=flags
+    )
+    return path.parent
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    pytest.importorskip("Cython")
-    folder = tmp_path_factory.mktemp("cython")
-    source = write(folder / "compiled.pyx", MODULE)
-    flags = {"CFLAGS": "-O0", "CPPFLAGS": ""}
-    python("-m", "Cython.Build.Cythonize", "-i", source.name, cwd=folder, env=flags)
-    return folder
+    return cythonize(tmp_path_factory.mktemp("cython") / "compiled.pyx", MODULE)
 
 
 @pytest.mark.parametrize(
@@ -76,10 +80,8 @@ def test_generators_behave_as_untraced(built, tmp_path, options):
 
 
 def test_lines_go_on_after_compiled_code_that_fires_events(tmp_path):
-    pytest.importorskip("Cython")
-    write(tmp_path / "fast.pyx", "# cython: linetrace=True\ndef add(x):\n    return x + 1\n")
-    flags = {"CFLAGS": "-O0 -DCYTHON_TRACE=1", "CPPFLAGS": ""}
-    python("-m", "Cython.Build.Cythonize", "-i", "fast.pyx", cwd=tmp_path, env=flags)
+    module = "# cython: linetrace=True\ndef add(x):\n    return x + 1\n"
+    cythonize(tmp_path / "fast.pyx", module, "-DCYTHON_TRACE=1")
     source = """
         import fast
         def main():
@@ -88,7 +90,6 @@ def test_lines_go_on_after_compiled_code_that_fires_events(tmp_path):
     """
     for c_functions in False, True:
         trace = record(tmp_path, source, lines="main", annotate_cfuncs=c_functions)
-        lines = [fact for fact in trace.facts("function") if "line" in fact["flags"].split(",")]
-        texts = {fact["name"]: fact["text"] for fact in lines}
+        texts = {fact["name"]: fact["text"] for fact in lines_of(trace)}
         ran = [texts[each.name] for each in trace.ranges if each.name in texts]
         assert ran == ["fast.add(1)", "x = 1"]

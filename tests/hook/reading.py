@@ -112,6 +112,10 @@ class Read:
         return (text + ")" * depth).strip()
 
 
+def lines_of(trace):
+    return [fact for fact in trace.facts("function") if "line" in fact["flags"].split(",")]
+
+
 def read_under_nsys(nsys, *command, cwd, **options):
     return Read(*under_nsys(nsys, *command, cwd=cwd, **options))
 

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from hook.reading import EVALUATOR, MONITORING, Read, read_under_nsys, record, run_program
+from hook.reading import EVALUATOR, MONITORING, Read, lines_of, read_under_nsys, record, run_program
 
 import nvtxauto
 from support import cli, write
@@ -74,10 +74,6 @@ def outline(trace, thread=None):
     words = {f["name"]: f["text"].rpartition("# ")[2] for f in lines_of(trace)}
     text = re.sub(r"[\w.]+:\d+", lambda name: words[name[0]], trace.outline(thread))
     return text.replace("Pause.", "")
-
-
-def lines_of(trace):
-    return [fact for fact in trace.facts("function") if "line" in fact["flags"].split(",")]
 
 
 def words_of_lines(trace):

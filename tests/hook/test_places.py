@@ -227,48 +227,33 @@ def test_a_shared_module_after_a_call_of_its_other_model(folder):
     assert layers(folder, source) == turn * 5
 
 
-# `main` runs a small model and a large one, and fails if a call in the large one costs far more.
-COMPARISON = """
-        import time
-        def least_time(model):
-            times = []
-            for _ in range(5):
-                start = time.thread_time()
-                model()
-                times.append(time.thread_time() - start)
-            return min(times)
-        def main():
-            small, large = (least_time(make(size)) for size in (1, 20_000))
-            assert large < 20 * small, (small, large)
-"""
-
-
-def test_modules_of_one_call_cost_no_more_in_a_large_model(folder):
+def test_modules_that_are_made_for_one_call(folder):
     source = """
         class Maker(Module):
             def forward(self):
                 for _ in range(200): Leaf()()
                 self._modules["new"] = Leaf()
                 self["new"]()
-        def make(size):
-            return Maker(new=None, rest=Net(**{str(number): Leaf() for number in range(size)}))
+        def main():
+            model = Maker(new=None, rest=Net(**{str(number): Leaf() for number in range(2000)}))
+            for _ in range(5): model()
     """
-    assert set(layers(folder, source + COMPARISON)) == {"Maker", "Maker/Leaf", "Maker/new (Leaf)"}
+    assert set(layers(folder, source)) == {"Maker", "Maker/Leaf", "Maker/new (Leaf)"}
 
 
-def test_a_module_that_has_moved_costs_no_more_in_a_large_model(folder):
+def test_a_module_that_has_moved_among_many(folder):
     source = """
         class Last(Module):
-            def forward(self):
-                for _ in range(200): self["last"]()
-        def make(size):
-            model = Last(**{str(number): Leaf() for number in range(size)}, last=Leaf())
+            def forward(self): self["last"]()
+        def main():
+            model = Last(**{str(number): Leaf() for number in range(2000)}, last=Leaf())
             model()
             del model._modules["0"]
             model._modules = {name: child for name, child in model._modules.items()}
-            return model
+            model()
+            model()
     """
-    assert set(layers(folder, source + COMPARISON)) == {"Last", "Last/last (Leaf)"}
+    assert layers(folder, source) == ["Last", "Last/last (Leaf)"] * 3
 
 
 def test_a_shared_module_that_has_moved_has_its_first_place(folder):

@@ -72,21 +72,33 @@ static bool next_entry(PyObject *dict, Py_ssize_t *position, PyObject **key, PyO
     return is_found;
 }
 
+/* Looks at up to `count` children from `position` on, and leaves `position` at the last one. */
+static PyObject *name_among(PyObject *children, const PyObject *module, Py_ssize_t *position,
+                            Py_ssize_t count)
+{
+    PyObject *found = NULL, *name, *child;
+    Py_ssize_t next = *position;
+    while (!found && count-- > 0 && next_entry(children, &next, &name, &child)) {
+        found = child == module && PyUnicode_Check(name) ? Py_NewRef(name) : NULL;
+        *position = next - 1;
+        Py_DECREF(name);
+        Py_DECREF(child);
+    }
+    return found;
+}
+
 /* Looks at `position` first, and at all children if the module has moved. Updates `position`. */
 static PyObject *name_in(PyObject *parent, const PyObject *module, Py_ssize_t *position)
 {
-    PyObject *children = children_of(parent), *found = NULL, *name, *child;
-    Py_ssize_t next = *position;
-    for (int pass = 0; children && !found && pass < 2; pass++, next = 0) {
-        for (bool goes_on = true; goes_on && next_entry(children, &next, &name, &child);) {
-            found = child == module && PyUnicode_Check(name) ? Py_NewRef(name) : NULL;
-            *position = next - 1;
-            goes_on = !found && pass > 0;
-            Py_DECREF(name);
-            Py_DECREF(child);
-        }
+    PyObject *children = children_of(parent);
+    if (!children)
+        return NULL;
+    PyObject *found = name_among(children, module, position, 1);
+    if (!found) {
+        *position = 0;
+        found = name_among(children, module, position, PY_SSIZE_T_MAX);
     }
-    Py_XDECREF(children);
+    Py_DECREF(children);
     return found;
 }
 
