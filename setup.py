@@ -21,13 +21,15 @@ EXTENSIONS = {
     "_cuda": "cuda",
     "_recorder": "recorder",
     "_convert": "trace/convert/binding trace/convert trace/model",
+    "_torch": "trace/torch/binding trace/torch trace/model "
+    "trace/convert/database.c trace/convert/events.c trace/convert/pages.c",
     "_trace": "trace/reports/binding trace/reports trace/read trace/gpu trace/model",
     "_calltree": "trace/calltree/binding trace/calltree trace/gpu trace/model",
     "_calls": "trace/calls/binding trace/calls trace/calltree trace/gpu trace/model "
     "trace/reports/samples.c trace/reports/table.c",
     "_timeline": "trace/timeline/binding trace/timeline trace/model",
 }
-USE_SQLITE = ("nvtxauto._native._convert", "nvtxauto._native._trace")
+USE_SQLITE = ("nvtxauto._native._convert", "nvtxauto._native._torch", "nvtxauto._native._trace")
 FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
 # Used where the compiler has them. Each traced call reads a thread-local variable and calls into
 # other shared objects: these save a call to __tls_get_addr and a jump through the PLT.
@@ -64,6 +66,18 @@ def nvtx_headers() -> Path:
     )
 
 
+def yyjson_source() -> Path:
+    """Return the folder that holds the JSON parser's source: the one asked for, or its package."""
+    asked = os.environ.get("YYJSON_SOURCE_DIR")
+    for folder in [Path(asked)] if asked else [Path(root, "yyjson") for root in sys.path]:
+        if (folder / "yyjson.c").is_file() and (folder / "yyjson.h").is_file():
+            return folder
+    sys.exit(
+        f"error: no yyjson.c and yyjson.h in {asked or 'the installed packages'}. Run "
+        "`pip install yyjson==4.0.6`, or set YYJSON_SOURCE_DIR to the folder that holds them."
+    )
+
+
 class BuildExtensions(build_ext):
     """Compiles each C file once, on all cores, however many extensions it is linked into."""
 
@@ -86,7 +100,7 @@ class BuildExtensions(build_ext):
     def choose_flags(self) -> list[str]:
         """Return the flags for every file, or exit with the package that is missing."""
         # -I, because conda passes its own folder, which may hold an older NVTX, with -isystem.
-        flags = [*FLAGS, "-Isrc", f"-I{nvtx_headers()}"]
+        flags = [*FLAGS, "-Isrc", f"-I{nvtx_headers()}", "-isystem", str(yyjson_source())]
         if "-O" not in os.environ.get("CFLAGS", ""):
             flags.append("-O2")
         if Path(sys.base_prefix, "conda-meta").is_dir():

@@ -20,7 +20,7 @@ def problems(wheel: str) -> list[str]:
     licences = {path.stem for path in paths if path.parts[0].endswith(".dist-info")}
     return [f"lacks {path}: list it in setup.cfg" for path in sources if path not in paths] + [
         f"holds {name} without licenses/{name}.txt"
-        for name in ["nvtx", *bundled]
+        for name in ["nvtx", "yyjson", *bundled]
         if name not in licences
     ]
 

@@ -22,10 +22,16 @@ nvtx_headers() {
 print(next(f.locate().parents[1] for f in files("nvidia-nvtx") if f.name == "nvToolsExt.h"))')}"
 }
 
+# The folder that holds yyjson.c and yyjson.h, found in the same way.
+yyjson_source() {
+    echo "${YYJSON_SOURCE_DIR:-$("$PYTHON" -c 'from importlib.metadata import distribution
+print(distribution("yyjson").locate_file("yyjson"))')}"
+}
+
 # c_flags PYTHON: how to check a file of src/ against that Python.
 c_flags() {
     printf '%s\n' -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Isrc \
-        -isystem "$(nvtx_headers)" -isystem "$(python_headers "$1")"
+        -isystem "$(nvtx_headers)" -isystem "$(yyjson_source)" -isystem "$(python_headers "$1")"
 }
 
 # The repository's files that match the patterns, with new ones and without deleted ones.

@@ -193,20 +193,25 @@ def convert(
     return conversion
 
 
+def fact(kind: str, /, **fields: object) -> str:
+    """Return the text of a fact, as docs/facts.md defines it."""
+    text = f"1\t{kind}"
+    for key, value in fields.items():
+        escaped = str(value).replace("%", "%25").replace("\t", "%09").replace("\n", "%0A")
+        text += f"\t{key}={escaped}".replace("\0", "")
+    return text
+
+
+def note_fact(note: Note) -> str:
+    return fact("note", kind=note.kind, subject=note.subject, text=note.text)
+
+
 def add_notes(trace: str, notes: Sequence[Note]) -> None:
-    """Store notes in a trace, as facts (docs/facts.md). A trace is not lost for want of them."""
-
-    def fact(note: Note) -> bytes:
-        fields = [
-            value.replace("%", "%25").replace("\t", "%09").replace("\n", "%0A").replace("\0", "")
-            for value in note.fields()
-        ]
-        text = "1\tnote\tkind={}\tsubject={}\ttext={}".format(*fields)
-        return text.encode(errors="backslashreplace")
-
+    """Store notes in a trace, as facts. A trace is not lost for want of them."""
     if notes and system.kind_of(trace) == "file":
         add_facts = system.bound(load_converter().add_facts)
-        system.succeeds(add_facts, system.encode(trace), tuple(map(fact, notes)))
+        facts = tuple(note_fact(note).encode(errors="backslashreplace") for note in notes)
+        system.succeeds(add_facts, system.encode(trace), facts)
 
 
 def _names(spool: StrPath) -> list[str]:

@@ -43,6 +43,7 @@ def test_only_what_changed_is_compiled(build, tmp_path):
         ({"CPPFLAGS": "-Iwithout"}, "apt-get install libsqlite3-dev"),
         ({"CC": "no-such-compiler"}, "apt-get install gcc"),
         ({"NVTX_INCLUDE_DIR": "without"}, "pip install nvidia-nvtx"),
+        ({"YYJSON_SOURCE_DIR": "without"}, "pip install yyjson"),
     ],
 )
 def test_what_is_missing_is_named(build, tmp_path, variables, remedy):

@@ -29,6 +29,7 @@ C_USES = {
     "hook": "recorder",
     "trace/model": "",
     "trace/convert": "recorder trace/model",
+    "trace/torch": "trace/convert trace/model",
     "trace/read": "trace/model",
     "trace/reports": "trace/gpu trace/read trace/model",
     "trace/gpu": "trace/model",

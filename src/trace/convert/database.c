@@ -2,6 +2,7 @@
 
 #include "support/facts.h"
 #include "support/os/files.h"
+#include "support/vector.h"
 
 #include <errno.h>
 #include <sqlite3.h>
@@ -107,22 +108,49 @@ static void run(connection *sql, const int64_t *numbers, int count, const char *
         sql->error = ECANCELED;
 }
 
+/* Closes the connection, and opens the pages of an empty table. */
+static int open_pages(connection *sql, const char *path, const char *table, na_pages *pages)
+{
+    prepare(sql, "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = ?");
+    if (!sql->error)
+        check(sql, sqlite3_bind_text(sql->statement, 1, table, -1, SQLITE_STATIC));
+    if (!sql->error)
+        check(sql, sqlite3_step(sql->statement));
+    uint32_t root = (uint32_t)sqlite3_column_int(sql->statement, 0);
+    uint32_t page_size = (uint32_t)sqlite3_column_int(sql->statement, 1);
+    int error = close_file(sql);
+    if (!error && na_pages_open(pages, path, page_size, root))
+        error = na_pages_close(pages);
+    return error;
+}
+
 int na_trace_file_create(na_trace_file *database, const char *path, bool is_large)
 {
     database->path = path;
     connection sql = open_file(path, NULL);
     execute(&sql, is_large ? "PRAGMA page_size = 32768" : "PRAGMA page_size = 4096");
     execute(&sql, schema);
-    prepare(&sql, "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size"
-                  " WHERE name = 'NVTX_EVENTS'");
-    if (!sql.error)
-        check(&sql, sqlite3_step(sql.statement));
-    uint32_t root = (uint32_t)sqlite3_column_int(sql.statement, 0);
-    uint32_t page_size = (uint32_t)sqlite3_column_int(sql.statement, 1);
-    int error = close_file(&sql);
-    if (!error && na_pages_open(&database->events.pages, path, page_size, root))
-        error = na_pages_close(&database->events.pages);
-    return error;
+    return open_pages(&sql, path, "NVTX_EVENTS", &database->events.pages);
+}
+
+int na_trace_file_add_table(const char *path, const char *name, const char *columns,
+                            na_pages *pages)
+{
+    char *text = sqlite3_mprintf(NO_JOURNAL "CREATE TABLE %s (%s)", name, columns);
+    if (!text)
+        return ENOMEM;
+    connection sql = open_file(path, NULL);
+    execute(&sql, text);
+    sqlite3_free(text);
+    return open_pages(&sql, path, name, pages);
+}
+
+bool na_trace_file_add_naming(na_trace_file *database, na_naming naming)
+{
+    if (!NA_RESERVE(database->namings, database->naming_capacity, database->naming_count + 1))
+        return false;
+    database->namings[database->naming_count++] = naming;
+    return true;
 }
 
 static void apply_corrections(connection *sql, const na_events *events)

@@ -32,8 +32,16 @@ typedef struct {
  * Close the database only if this succeeds. */
 int na_trace_file_create(na_trace_file *database, const char *path, bool is_large);
 
+/* Returns false when memory runs out. */
+bool na_trace_file_add_naming(na_trace_file *database, na_naming naming);
+
 /* Finishes the file unless `error` is set, and frees all. Returns the first error. */
 int na_trace_file_close(na_trace_file *database, int error, na_job *job);
+
+/* Adds an empty table to a trace that is finished and still private. If that succeeds, the caller
+ * fills and closes its pages. */
+int na_trace_file_add_table(const char *path, const char *name, const char *columns,
+                            na_pages *pages);
 
 /* Adds each text as a mark at time 0 in the facts' domain, to a finished trace of ours or to an
  * export of nsys. A failure leaves the file as it was. */

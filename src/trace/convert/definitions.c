@@ -32,10 +32,7 @@ void na_replay_fact(na_replay *replay, uint32_t tid, int64_t time, const char *t
 
 static void add_naming(na_replay *replay, na_naming naming)
 {
-    na_trace_file *database = replay->database;
-    if (na_replay_require(replay, NA_RESERVE(database->namings, database->naming_capacity,
-                                             database->naming_count + 1)))
-        database->namings[database->naming_count++] = naming;
+    na_replay_require(replay, na_trace_file_add_naming(replay->database, naming));
 }
 
 /* Each segment's domains get ids of their own: a process that execs keeps its pid, and numbers

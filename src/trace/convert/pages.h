@@ -14,7 +14,7 @@
 #include <string.h>
 
 enum {
-    NA_MOST_COLUMNS = 17
+    NA_MOST_COLUMNS = 18
 };
 
 /* A row that is being built. Columns that are never added read as NULL. */

@@ -1,39 +1,8 @@
 /* module.c: nvtxauto._native._convert, which _convert.pyi describes. */
-#include "trace/model/binding.h"
+#include "trace/convert/binding/writing.h"
 
-#include "support/os/signals.h"
 #include "trace/convert/convert.h"
 #include "trace/convert/database.h"
-
-/* A job whose writes cannot raise a signal in the program, which may be the one that we run in. */
-typedef struct {
-    na_python_job call;
-    na_os_held_signals held;
-} writing_job;
-
-/* Polling runs the program's signal handlers, which must find its own signal mask. */
-static bool poll_with_signals(na_job *job)
-{
-    writing_job *writing = (writing_job *)job;
-    na_os_discard_write_signals(writing->held);
-    bool go_on = na_python_poll(job);
-    writing->held = na_os_hold_write_signals();
-    return go_on;
-}
-
-static na_job *begin_writing(writing_job *writing, PyObject *progress)
-{
-    na_job *job = na_python_begin(&writing->call, progress);
-    job->poll = poll_with_signals;
-    writing->held = na_os_hold_write_signals();
-    return job;
-}
-
-static bool end_writing(writing_job *writing, int error)
-{
-    na_os_discard_write_signals(writing->held);
-    return na_python_end(&writing->call, error);
-}
 
 static PyObject *describe(const na_conversion *segment)
 {
@@ -54,11 +23,11 @@ static PyObject *run(na_conversion *segments, Py_ssize_t count, const char *outp
                      PyObject *progress)
 {
     const char *culprit = NULL;
-    writing_job writing;
-    na_job *job = begin_writing(&writing, progress);
+    na_writing_job writing;
+    na_job *job = na_writing_begin(&writing, progress);
     int error = na_convert(segments, (size_t)count, output, job, &culprit);
     bool blame = culprit && error != ECANCELED && error != ENOMEM;
-    if (!end_writing(&writing, blame ? 0 : error))
+    if (!na_writing_end(&writing, blame ? 0 : error))
         return NULL;
     if (blame) {
         errno = error;
@@ -111,9 +80,9 @@ static PyObject *add_facts(PyObject *module, PyObject *arguments)
     for (Py_ssize_t i = 0; succeeded && i < count; i++)
         succeeded = PyArg_Parse(PyTuple_GET_ITEM(facts, i), "y", &texts[i]);
     if (succeeded) {
-        writing_job writing;
-        na_job *job = begin_writing(&writing, NULL);
-        succeeded = end_writing(&writing, na_trace_file_add_facts(path, texts, (size_t)count, job));
+        na_writing_job writing;
+        na_job *job = na_writing_begin(&writing, NULL);
+        succeeded = na_writing_end(&writing, na_trace_file_add_facts(path, texts, (size_t)count, job));
     }
     free(texts);
     return succeeded ? Py_NewRef(Py_None) : NULL;
