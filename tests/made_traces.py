@@ -6,17 +6,26 @@ import random
 import sqlite3
 
 PUSH_POP, START_END, MARK, DOMAIN, CATEGORY, THREAD_NAME = 59, 60, 34, 75, 33, 39
-_GPU = "start, end, deviceId, streamId, correlationId, globalPid"
+_GPU = "start, end, deviceId, contextId, greenContextId, streamId, correlationId, globalPid"
+SHAPE = "gridX gridY gridZ blockX blockY blockZ registersPerThread".split()
+SHAPE += ["staticSharedMemory", "dynamicSharedMemory"]
 TABLES = {
     "NVTX_EVENTS": "start, end, eventType, rangeId, category, color, text, globalTid, "
     "endGlobalTid, textId, domainId, uint64Value, int64Value, doubleValue",
     "StringIds": "id, value",
     "ANALYSIS_DETAILS": "globalVid, duration, startTime, stopTime",
     "ENUM_CUDA_MEMCPY_OPER": "id, name, label",
-    "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, eventClass, globalTid, correlationId, nameId",
-    "CUPTI_ACTIVITY_KIND_KERNEL": f"{_GPU}, demangledName, shortName, mangledName",
-    "CUPTI_ACTIVITY_KIND_MEMCPY": f"{_GPU}, bytes, copyKind",
-    "CUPTI_ACTIVITY_KIND_MEMSET": f"{_GPU}, bytes",
+    "ENUM_CUDA_MEM_KIND": "id, name, label",
+    "TARGET_INFO_GPU": "vmId, id, name",
+    "TARGET_INFO_CUDA_DEVICE": "gpuId, cudaId, pid",
+    "ThreadNames": "nameId, priority, globalTid",
+    "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, eventClass, globalTid, correlationId, nameId, "
+    "returnValue",
+    "CUPTI_ACTIVITY_KIND_KERNEL": ", ".join(
+        [_GPU, "demangledName, shortName, mangledName", *SHAPE]
+    ),
+    "CUPTI_ACTIVITY_KIND_MEMCPY": f"{_GPU}, bytes, copyKind, srcKind, dstKind",
+    "CUPTI_ACTIVITY_KIND_MEMSET": f"{_GPU}, value, bytes, memKind",
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": f"{_GPU}, graphId",
 }
 _TYPES = {"text": "TEXT", "value": "TEXT", "name": "TEXT", "label": "TEXT", "doubleValue": "REAL"}
@@ -48,20 +57,23 @@ class Made:
         self.event("nvtxauto", 0, kind=DOMAIN, domain=99, pid=pid)
         return self.event(text, time, kind=MARK, domain=99, pid=pid)
 
-    def call(self, name, start, end, correlation, pid=1, tid=1):
+    def call(self, name, start, end, correlation, pid=1, tid=1, **more):
         row = {"start": start, "end": end, "correlationId": correlation, "eventClass": 0}
+        row |= {"returnValue": 0, **more}
         return self.add("RUNTIME", globalTid=global_id(pid, tid), nameId=self.string(name), **row)
 
     def work(self, table, start, end, correlation, pid=1, **more):
         row = {"start": start, "end": end, "correlationId": correlation, "deviceId": 0}
-        return self.add(table, globalPid=global_id(pid), streamId=7, **row, **more)
+        row |= {"contextId": 1, "streamId": 7, **more}
+        return self.add(table, globalPid=global_id(pid), **row)
 
-    def kernel(self, name, start, end, correlation, pid=1, mangled=None):
+    def kernel(self, name, start, end, correlation, pid=1, mangled=None, **more):
         return self.work(
             *("KERNEL", start, end, correlation, pid),
             demangledName=self.string(name),
             shortName=self.string(name.partition("<")[0]),
             mangledName=mangled and self.string(mangled),
+            **dict.fromkeys(SHAPE, 1) | more,
         )
 
     def save(self, path):
@@ -86,8 +98,6 @@ def random_trace(seed, size=120, equal_starts=True):
     """
     draw = random.Random(seed)
     made = Made()
-    for id, label in enumerate(["Unknown", "Host-to-Device", "Device-to-Host"]):
-        made.add("ENUM_CUDA_MEMCPY_OPER", id=id, name=f"KIND_{id}", label=label)
     for pid in draw.sample(range(10, 5000), 3):
         for domain in 1, 2:  # The third is never named.
             made.event(
@@ -99,8 +109,57 @@ def random_trace(seed, size=120, equal_starts=True):
             _add_calls(made, draw, pid, tid, spans, correlations)
         made.kernel("orphan<int>", 5, draw.randint(6, 9000), 10**6, pid)
         made.event("last", 10**9 + 77, None, MARK, pid)
+    return _complete(made, draw)
+
+
+def tied_trace(seed, size=400, names=12):
+    """Short times and few names, so that many rows have the same start, or the same total."""
+    draw, made = random.Random(seed), Made()
+    for id in range(size):
+        pid, tid, start = draw.choice([9, 10]), draw.choice([9, 10]), draw.randrange(40) * 100
+        end, name = start + draw.randint(1, 2), f"cuda{draw.randrange(5 * names)}"
+        made.call(name + draw.choice(["", "_v7000"]), start, end, id, pid, tid)
+        for _ in range(draw.choice([0, 0, 0, 1, 2])):  # The same call again.
+            made.call(draw.choice([name, "again"]), start, start + draw.randint(1, 2), id, pid, tid)
+        for _ in range(draw.choice([0, 1, 1, 3])):
+            begin = start + draw.randrange(4)
+            where = (begin, begin + draw.randrange(3), draw.choice([id] * 9 + [None]), pid)
+            made.kernel(draw.choice("[BZak") + str(draw.randrange(names)), *where)
+    for id in range(4):
+        made.work("MEMCPY", 100, 101, None, bytes=500 * id, copyKind=id % 3)
+        made.work("MEMSET", 100, 100 + id % 2, None, bytes=62500)
+    return _complete(made, draw)
+
+
+def _complete(made, draw):
+    """Shuffle the rows, and add all that only describes threads, devices and work."""
     for rows in made.rows.values():
         draw.shuffle(rows)
+    for id, label in enumerate(["Unknown", "Host-to-Device", "Device-to-Host"]):
+        made.add("ENUM_CUDA_MEMCPY_OPER", id=id, name=f"KIND_{id}", label=label)
+    for id, label in enumerate(["Pageable", "Pinned", "Device"]):
+        made.add("ENUM_CUDA_MEM_KIND", id=id, name=f"KIND_{id}", label=label)
+    made.add("TARGET_INFO_GPU", id=1, name="Second, GPU").add("TARGET_INFO_GPU", id=0, name="First")
+    calls = made.rows["CUPTI_ACTIVITY_KIND_RUNTIME"]
+    for thread in sorted({call["globalTid"] for call in calls})[1:]:
+        name = made.string(f"thread {thread % 7}")
+        made.add("ThreadNames", nameId=name, priority=draw.choice([10, 20, None]), globalTid=thread)
+    for call in calls:
+        call["returnValue"] = draw.choice([0, 0, 600, None])
+    for table in "KERNEL", "MEMCPY", "MEMSET":
+        for row in made.rows[f"CUPTI_ACTIVITY_KIND_{table}"]:
+            choices = {
+                "deviceId": [0, 0, 1, 10],
+                "contextId": [1, 2],
+                "greenContextId": [None, 0, 3],
+                "gridX": [2, 9999, 10000],
+                "blockZ": [1, 32],
+                "registersPerThread": [16, 255],
+                "staticSharedMemory": range(0, 200000, 500),
+                "dynamicSharedMemory": [0, 49152],
+                **dict.fromkeys(["srcKind", "dstKind", "memKind"], (0, 1, 2, 99, None)),
+            }
+            row.update({column: draw.choice(values) for column, values in choices.items()})
     return made
 
 

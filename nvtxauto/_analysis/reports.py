@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from nvtxauto._analysis import Progress
 from nvtxauto._analysis.table import Table
-from nvtxauto._analysis.trace import Trace
+from nvtxauto._analysis.trace import (
+    CALLS,
+    GRAPHS,
+    KERNELS,
+    LAUNCHED_IN,
+    MEMORY,
+    RANGES,
+    SETUPS,
+    Trace,
+)
 from nvtxauto._base.errors import OptionError, TraceError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.text import closest, printable
@@ -19,21 +28,27 @@ class Report(NamedTuple):
     old_name: str
     needs: tuple[str, ...]  # keys of Trace._counts; it has no rows without all of them
     options: tuple[str, ...] = ()
+    also_reads: int = 0  # parts of the trace, besides those that hold what it needs
 
 
+_NAME_OPTIONS = ("base", "mangled", "nvtx-name")
 REPORTS = {
     "nvtx_pushpop_trace": Report("NVTX Push/Pop Range Trace", "nvtxpptrace", ("push_pop",)),
     "nvtx_sum": Report("NVTX Range Summary", "nvtxsum", ("ranges",)),
     "nvtx_pushpop_sum": Report("NVTX Push/Pop Range Summary", "nvtxppsum", ("push_pop",)),
     "nvtx_startend_sum": Report("NVTX Start/End Range Summary", "nvtxsesum", ("start_end",)),
     "nvtx_kern_sum": Report(
-        "NVTX Range Kernel Summary", "nvtxkernsum", ("ranges", "kernels"), ("base", "mangled")
+        "NVTX Range Kernel Summary",
+        "nvtxkernsum",
+        ("ranges", "kernels"),
+        ("base", "mangled"),
+        CALLS,
     ),
     "nvtx_gpu_proj_sum": Report(
         "NVTX GPU Projection Summary", "nvtxgpuproj", ("ranges", "calls", "gpu_ops")
     ),
     "cuda_gpu_kern_sum": Report(
-        "CUDA GPU Kernel Summary", "gpukernsum", ("kernels",), ("base", "mangled", "nvtx-name")
+        "CUDA GPU Kernel Summary", "gpukernsum", ("kernels",), _NAME_OPTIONS
     ),
     "cuda_api_sum": Report("CUDA API Summary", "cudaapisum", ("calls",)),
     "cuda_gpu_mem_time_sum": Report(
@@ -42,6 +57,26 @@ REPORTS = {
     "cuda_gpu_mem_size_sum": Report(
         "CUDA GPU MemOps Summary (by Size)", "gpumemsizesum", ("memory",)
     ),
+    "cuda_gpu_trace": Report("CUDA GPU Trace", "gputrace", ("work",), _NAME_OPTIONS, SETUPS),
+    "cuda_api_trace": Report("CUDA API Trace", "cudaapitrace", ("calls",)),
+    "cuda_gpu_sum": Report("CUDA GPU Summary (Kernels/MemOps)", "gpusum", ("work",), _NAME_OPTIONS),
+    "cuda_api_gpu_sum": Report(
+        "CUDA Summary (API/Kernels/MemOps)", "apigpusum", ("cuda",), _NAME_OPTIONS
+    ),
+    "cuda_gpu_kern_gb_sum": Report(
+        "CUDA GPU Kernel/Grid/Block Summary", "gpukerngbsum", ("kernels",), _NAME_OPTIONS, SETUPS
+    ),
+    "cuda_kern_exec_sum": Report(
+        "CUDA Kernel Launch & Exec Time Summary", "kernexecsum", ("kernels", "calls"), _NAME_OPTIONS
+    ),
+    "cuda_kern_exec_trace": Report(
+        "CUDA Kernel Launch & Exec Time Trace",
+        "kernexectrace",
+        ("kernels", "calls"),
+        _NAME_OPTIONS,
+        SETUPS,
+    ),
+    "nvtx_gpu_proj_trace": Report("NVTX GPU Projection Trace", "", ("ranges", "calls", "gpu_ops")),
 }
 # What is shown unless reports are named. `stats` keeps the order of `nsys stats`. A region has no
 # summary of start/end ranges: it is such a range itself, and would mostly be the only row.
@@ -54,19 +89,32 @@ _LISTINGS = {"ranges": "Ranges", "gpu_work": "GPU work"}
 _OPTION_BITS = {"base": 1, "mangled": 2, "nvtx-name": 4, "payloads": 8}  # as in reports.h
 _UNITS = ("nsec nanoseconds", "usec microseconds \u00b5s \u03bcs", "msec milliseconds", "seconds")
 _RECORD_CUDA = "Record with CUDA tracing on a GPU: nvtxauto --nsys SCRIPT"
-_MISSING = {
-    "ranges": ("NVTX ranges", "Record it with nvtxauto, or with: nsys profile --trace=nvtx"),
-    "calls": ("CUDA API calls", _RECORD_CUDA),
-    "kernels": ("CUDA kernels", _RECORD_CUDA),
-    "gpu_ops": ("GPU work", _RECORD_CUDA),
-    "memory": ("CUDA memory operations", _RECORD_CUDA),
+
+
+class _Kind(NamedTuple):
+    parts: int  # that hold it
+    name: str
+    remedy: str = _RECORD_CUDA
+
+
+_RANGES = _Kind(
+    RANGES, "NVTX ranges", "Record it with nvtxauto, or with: nsys profile --trace=nvtx"
+)
+_KINDS = {
+    **dict.fromkeys(("ranges", "push_pop", "start_end"), _RANGES),
+    "calls": _Kind(CALLS, "CUDA API calls"),
+    "kernels": _Kind(KERNELS, "CUDA kernels"),
+    "memory": _Kind(MEMORY, "CUDA memory operations"),
+    "work": _Kind(KERNELS | MEMORY, "CUDA kernels or memory operations"),
+    "gpu_ops": _Kind(KERNELS | MEMORY | GRAPHS, "GPU work"),
+    "cuda": _Kind(CALLS | KERNELS | MEMORY, "CUDA API calls, kernels or memory operations"),
 }
 
 
 def check_name(spec: str) -> str:
     """Return a report's current name with its options, as in `cuda_gpu_kern_sum:base`."""
     given, *options = (part.strip().lower() for part in str(spec).split(":"))
-    names = {report.old_name: name for name, report in REPORTS.items()}
+    names = {report.old_name: name for name, report in REPORTS.items() if report.old_name}
     name = names.get(given, given)
     if name not in REPORTS:
         near = closest(given, REPORTS, 0.85)
@@ -87,6 +135,18 @@ def time_unit(unit: str) -> int:
     if len(fits) != 1:
         raise OptionError(f"unknown time unit {unit!r}: give ns, us, ms or sec")
     return fits[0]
+
+
+def parts_for(specs: Iterable[str]) -> int:
+    """Return the parts of a trace that these reports, by their current names, are made from."""
+    parts = 0
+    for name, *options in (spec.split(":") for spec in specs):
+        parts |= REPORTS[name].also_reads
+        for kind in REPORTS[name].needs:
+            parts |= _KINDS[kind].parts
+        if "nvtx-name" in options:
+            parts |= RANGES | CALLS | LAUNCHED_IN
+    return parts
 
 
 def has_data(trace: Trace, spec: str) -> bool:
@@ -133,9 +193,8 @@ def make_report(
     unit_number = time_unit(unit)
     for kind in REPORTS[name].needs:
         # With ranges of the other style alone, the report is just empty.
-        kind = kind if kind in _MISSING else "ranges"
-        if not trace._counts[kind]:
-            what, remedy = _MISSING[kind]
+        parts, what, remedy = _KINDS[kind]
+        if not trace._counts["ranges" if parts == RANGES else kind]:
             if trace._filtered:
                 what, remedy = f"{what} that pass the filters", "Widen them, or leave them out"
             raise TraceError(f"no {name} for {printable(trace.path)}: it has no {what}. {remedy}")

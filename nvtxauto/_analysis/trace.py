@@ -20,6 +20,11 @@ from nvtxauto._native import _trace
 Patterns = str | int | Iterable[str | int] | None
 _TIME_LIMIT = LIMIT - 1
 
+# The parts of a trace that can be read, as in read.h. Only reports need the last two.
+RANGES, CALLS, KERNELS, MEMORY, GRAPHS, SETUPS, LAUNCHED_IN = (1 << bit for bit in range(7))
+EVENTS = RANGES | CALLS | KERNELS | MEMORY | GRAPHS
+_ALL_PARTS = EVENTS | SETUPS | LAUNCHED_IN
+
 
 class _Filters(NamedTuple):
     name: tuple[bytes, ...] = ()
@@ -95,6 +100,7 @@ def load(
     exclude_domain: Patterns = None,
     exclude_category: Patterns = None,
     progress: Progress | None = None,
+    _parts: int = _ALL_PARTS,
 ) -> Trace:
     """Read a SQLite trace, a spool or a .nsys-rep. The file is never changed.
 
@@ -128,7 +134,7 @@ def load(
                 f"the selected calls run from {min(spans)[0]}ns to {max(e for _, e in spans)}ns, "
                 "and none of them between start and end: widen those, or leave them out"
             )
-        return read(filters, _Time(first, last, spans), per_domain, payloads)
+        return read(filters, _Time(first, last, spans), _parts, per_domain, payloads)
 
 
 def _read(
@@ -137,11 +143,18 @@ def _read(
     progress: Progress | None,
     filters: _Filters,
     time: _Time,
+    parts: int = EVENTS,
     per_domain: bool = False,
     payloads: bool = False,
 ) -> Trace:
+    in_time = time != _ALL_TIME
+    if filters.process or filters.thread:  # NVTX events give them names.
+        parts |= RANGES
+    if in_time or filters.thread:  # GPU work is selected by its launch.
+        parts |= CALLS
+    switches = _ALL_PARTS & ~parts, per_domain, payloads
     try:
-        read = _trace.read(os.fsencode(database), per_domain, payloads, *time, filters, progress)
+        read = _trace.read(os.fsencode(database), *switches, *time, filters, progress)
     except ValueError as error:
         match error.args:
             case str(cause), str(kind) if kind in source.REMEDIES:
@@ -149,7 +162,6 @@ def _read(
         raise  # from `progress`
     except MemoryError:
         source.refuse(given, "memory ran out", "Free some, or record a shorter run")
-    in_time = time != _ALL_TIME
     return Trace(given, *read, in_time or any(filters), any(filters[:-2]), in_time, payloads)
 
 

@@ -10,6 +10,7 @@ _Progress = Callable[[str, int, int], object] | None
 
 def read(
     path: bytes,
+    skipped: int,
     per_domain: bool,
     payloads: bool,
     start: int,
@@ -21,6 +22,7 @@ def read(
 ) -> tuple[object, dict[str, int]]:
     """Return the trace's capsule, and counts of what was repaired.
 
+    `skipped` are the parts to do without, as in read.h.
     With `calls`, only their time is kept; one of them must touch that from `start` to `end`.
     `patterns` are: names, domains and categories to include and to exclude; processes; threads.
     """

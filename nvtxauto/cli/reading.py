@@ -9,7 +9,7 @@ from typing import Any
 
 from nvtxauto._analysis import folders
 from nvtxauto._analysis.notes import counted
-from nvtxauto._analysis.trace import Trace, load
+from nvtxauto._analysis.trace import EVENTS, Trace, load
 from nvtxauto._base.text import printable
 from nvtxauto._views.terminal.progress import terminal_progress
 
@@ -57,18 +57,23 @@ def add_raw_flag(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument("--raw", action="store_true", help=meaning)
 
 
-def keywords(options: argparse.Namespace) -> dict[str, Any]:
+def keywords(options: argparse.Namespace, parts: int = EVENTS) -> dict[str, Any]:
     """Return the flags as keywords of `load`."""
     names = "start", "end", "call", "per_domain", *_PATTERNS
-    return {name: getattr(options, name) for name in names}
+    return {name: getattr(options, name) for name in names} | {"_parts": parts}
 
 
 def load_selected(
-    path: str, options: argparse.Namespace, *, payloads: bool = False, one_of_many: bool = False
+    path: str,
+    options: argparse.Namespace,
+    *,
+    payloads: bool = False,
+    one_of_many: bool = False,
+    parts: int = EVENTS,
 ) -> Trace:
     """Load a trace with progress on a terminal, and print its notes unless `--quiet` is on."""
     with terminal_progress() as progress:
-        trace = load(path, payloads=payloads, progress=progress, **keywords(options))
+        trace = load(path, payloads=payloads, progress=progress, **keywords(options, parts))
     if not getattr(options, "quiet", False):
         for note in trace.notes:
             say(f"{path}: {note}" if one_of_many else note)

@@ -86,7 +86,8 @@ def main(arguments: list[str]) -> int:
         options.timeunit,
         base=folders.stem_of(options.sqlite or options.trace),
     )
-    trace = reading.load_selected(_export_if_asked(options), options)
+    parts = reports.parts_for(job.report for job in jobs)
+    trace = reading.load_selected(_export_if_asked(options), options, parts=parts)
     if not options.report:
         jobs = [job for job in jobs if reports.has_data(trace, job.report)] or jobs[:1]
     shown = [job.report for job in jobs if reports.has_data(trace, job.report)]

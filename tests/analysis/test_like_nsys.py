@@ -6,11 +6,14 @@ import json
 import lzma
 import random
 import re
+import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing, suppress
 
 import pytest
-from made_traces import PUSH_POP, START_END, Made, random_trace
+from made_traces import PUSH_POP, START_END, Made, random_trace, tied_trace
 
 import nvtxauto
 from nvtxauto._analysis.reports import REPORTS, has_data
@@ -25,13 +28,23 @@ WITH_OPTIONS = [
     "nvtx_kern_sum:mangled",
     "cuda_gpu_kern_sum:base:mangled",
     "cuda_gpu_kern_sum:mangled",
+    "cuda_gpu_trace:base",
+    "cuda_gpu_sum:mangled",
+    "cuda_api_gpu_sum:base",
+    "cuda_gpu_kern_gb_sum:base",
+    "cuda_kern_exec_sum:base",
+    "cuda_kern_exec_trace:mangled",
 ]
+NVTX_NAMED = [f"{name}:nvtx-name" for name, each in REPORTS.items() if "nvtx-name" in each.options]
+# The others have no expected output beside the real traces, and are compared with nsys itself.
+STORED, UNSTORED = list(REPORTS)[:10], list(REPORTS)[10:]
 
 
 def written_files(nsys, trace, reports, *flags):
     """Run both programs with the same flags. Return each one's files, by name."""
     results = []
     for folder in "ours", "theirs":
+        shutil.rmtree(trace.parent / folder, ignore_errors=True)
         (trace.parent / folder).mkdir()
         arguments = ["stats", "-q", "-r", ",".join(reports), *flags, "-o", f"{folder}/x", trace]
         if folder == "ours":
@@ -56,7 +69,7 @@ def test_real_traces(shared_trace, name):
     trace = nvtxauto.load(shared_trace(name))
     assert trace.notes == []
     compared = 0
-    for report in REPORTS:
+    for report in STORED:
         expected = SHARED / f"traces/expected/{name}.{report}.csv.xz"
         if expected.exists():
             lines = lzma.decompress(expected.read_bytes()).decode(errors="replace").splitlines()
@@ -65,6 +78,31 @@ def test_real_traces(shared_trace, name):
         elif "_mem_" not in report:
             assert not has_data(trace, report)
     assert compared >= 2
+
+
+@pytest.mark.parametrize("name", [name for name in TRACES if "nvtxonly" not in name])
+def test_real_traces_beside_nsys(nsys, shared_trace, tmp_path, name):
+    """nsys wants what old exports lack. It gets a copy that has it, and we get the original."""
+    trace, amended = nvtxauto.load(shared_trace(name)), tmp_path / "amended.sqlite"
+    shutil.copy(trace.path, amended)
+    with closing(sqlite3.connect(amended)) as database, database:
+        database.execute("ATTACH ? AS new", [str(shared_trace("cuda-graph-nodes"))])
+        database.execute("CREATE TABLE IF NOT EXISTS main.TARGET_INFO_GPU (id, name)")
+        for table in "ENUM_CUDA_MEMCPY_OPER", "ENUM_CUDA_MEM_KIND":
+            database.execute(
+                f"CREATE TABLE IF NOT EXISTS main.{table} AS SELECT * FROM new.{table}"
+            )
+        for kind in "KERNEL", "MEMCPY", "MEMSET":
+            for column in "greenContextId", "mangledName":
+                with suppress(sqlite3.OperationalError):
+                    database.execute(f"ALTER TABLE main.CUPTI_ACTIVITY_KIND_{kind} ADD {column}")
+    reports = UNSTORED + (["cuda_kern_exec_sum:nvtx-name"] if has_data(trace, "nvtx_sum") else [])
+    reports = [report for report in reports if has_data(trace, report)]
+    assert len(reports) >= 7
+    run(nsys, "stats", "-r", ",".join(reports), "-o", "x", amended, cwd=tmp_path)
+    for report in reports:
+        expected = (tmp_path / f"x_{report.replace(':', '_')}.csv").read_text()
+        assert render(trace.report(report), "csv").splitlines() == expected.splitlines(), report
 
 
 @pytest.mark.parametrize(("name", "rows"), [("cuda-nonvtx-2021", 60), ("mpi-saxpy-2022", 15)])
@@ -78,9 +116,7 @@ def test_memory_reports_of_files_that_nsys_refuses(shared_trace, name, rows):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_traces(nsys, tmp_path, seed):
     equal_starts = seed % 2 == 0  # Among those, nsys picks the range for nvtx-name by no rule.
-    more = (
-        [] if equal_starts else ["cuda_gpu_kern_sum:nvtx-name", "cuda_gpu_kern_sum:nvtx-name:base"]
-    )
+    more = [] if equal_starts else [*NVTX_NAMED, "cuda_gpu_kern_sum:nvtx-name:base"]
     trace = random_trace(seed, equal_starts=equal_starts).save(tmp_path / "random.sqlite")
     unit = ["ns", "ns", "usec", "milli"][seed]
     ours, theirs = written_files(nsys, trace, [*REPORTS, *WITH_OPTIONS, *more], "--timeunit", unit)
@@ -93,7 +129,9 @@ def test_random_traces(nsys, tmp_path, seed):
 def test_formats(nsys, tmp_path, format):
     trace = random_trace(9, size=12).save(tmp_path / "random.sqlite")
     reports = ["nvtx_sum", "cuda_gpu_mem_size_sum", "nvtx_gpu_proj_sum"]
+    reports += UNSTORED if format in ("column", "json") else []
     ours, theirs = written_files(nsys, trace, reports, "-f", format)
+    ours = {name: [line.replace(r"\u003c", "<") for line in ours[name]] for name in ours}
     assert ours == theirs
 
 
@@ -107,7 +145,14 @@ def test_rows_with_equal_totals(nsys, tmp_path):
         made.event(f"r{draw.randrange(90)}", start, start + 5, draw.choice([PUSH_POP, START_END]))
         made.call(f"c{draw.randrange(99)}_v7000", start + 1, start + draw.randint(2, 3), id)
         made.kernel(f"k{draw.randrange(99)}", start + 9, start + draw.randint(10, 12), id)
-    ours, theirs = written_files(nsys, made.save(tmp_path / "ties.sqlite"), REPORTS)
+    ours, theirs = written_files(nsys, made.save(tmp_path / "ties.sqlite"), STORED)
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(("size", "names"), [(400, 12), (3000, 1), (30, 30)])
+def test_cuda_rows_that_tie(nsys, tmp_path, size, names):
+    trace = tied_trace(size, size, names).save(tmp_path / "ties.sqlite")
+    ours, theirs = written_files(nsys, trace, [name for name in REPORTS if "nvtx" not in name])
     assert ours == theirs
 
 
@@ -172,9 +217,9 @@ def test_the_rows_from_the_forum(tmp_path):
 def test_old_names(tmp_path):
     trace = nvtxauto.load(random_trace(1, size=9).save(tmp_path / "t"))
     old = "nvtxpptrace nvtxsum nvtxppsum nvtxsesum nvtxkernsum nvtxgpuproj gpukernsum cudaapisum"
-    for old_name, name in zip(
-        [*old.split(), "gpumemtimesum", "gpumemsizesum"], REPORTS, strict=True
-    ):
+    old += " gpumemtimesum gpumemsizesum gputrace cudaapitrace gpusum apigpusum gpukerngbsum"
+    old += " kernexecsum kernexectrace nvtx_gpu_proj_trace"
+    for old_name, name in zip(old.split(), REPORTS, strict=True):
         table = trace.report(old_name)
         assert table.name == name
         rows = [tuple(row.values()) for row in json.loads(render(table, "json"))]

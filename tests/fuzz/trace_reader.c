@@ -100,10 +100,16 @@ static void use_tree(const na_trace *trace, unsigned choice, na_job *job)
 static void use_trace(na_trace *trace, unsigned choice, na_job *job)
 {
     static na_report *const reports[] = {
-        na_nvtx_pushpop_trace,    na_nvtx_sum,          na_nvtx_pushpop_sum,
-        na_nvtx_startend_sum,     na_nvtx_kern_sum,     na_nvtx_gpu_proj_sum,
-        na_cuda_api_sum,          na_cuda_gpu_kern_sum, na_cuda_gpu_mem_time_sum,
-        na_cuda_gpu_mem_size_sum, na_range_listing,     na_gpu_work_listing,
+        na_nvtx_pushpop_trace,    na_nvtx_sum,
+        na_nvtx_pushpop_sum,      na_nvtx_startend_sum,
+        na_nvtx_kern_sum,         na_nvtx_gpu_proj_sum,
+        na_cuda_api_sum,          na_cuda_gpu_kern_sum,
+        na_cuda_gpu_mem_time_sum, na_cuda_gpu_mem_size_sum,
+        na_range_listing,         na_gpu_work_listing,
+        na_cuda_gpu_trace,        na_cuda_api_trace,
+        na_cuda_gpu_sum,          na_cuda_api_gpu_sum,
+        na_cuda_gpu_kern_gb_sum,  na_cuda_kern_exec_sum,
+        na_cuda_kern_exec_trace,  na_nvtx_gpu_proj_trace,
     };
     for (size_t i = 0; i < trace->thread_count; i++)
         check_thread(trace, &trace->threads[i]);

@@ -170,4 +170,5 @@ def test_a_narrow_console_leaves_columns_out_and_cuts_no_number(path, name):
     assert "do not fit" in " ".join(" ".join(lines[: -shown - 1]).split())
     for line, row in zip(lines[-shown:], table, strict=False):
         numbers = [float(word) for word in re.findall(r"(?<!\S)-?\d[\d.]*(?!\S)", line)]
-        assert numbers and set(numbers) <= set(row)
+        grid = dict(zip(table.columns, row, strict=True)).get("GridXYZ", "")
+        assert numbers and set(numbers) <= {*row, *map(float, grid.split())}

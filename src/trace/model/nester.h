@@ -63,4 +63,28 @@ static inline bool na_range_precedes(const na_range *a, const na_range *b)
     return a->start != b->start ? a->start < b->start : a->end > b->end;
 }
 
+/* Goes through a thread's ranges of both styles, in nesting order. */
+typedef struct {
+    const na_range *ranges;
+    uint32_t next[2], last[2]; /* push/pop, then start/end */
+} na_both_styles;
+
+static inline na_both_styles na_both_styles_of(const na_trace *trace, const na_thread *thread)
+{
+    na_slice a = thread->ranges, b = thread->start_end;
+    return (na_both_styles){
+        trace->ranges, {a.first, b.first}, {a.first + a.count, b.first + b.count}};
+}
+
+/* Returns the next range and moves on, or returns NA_NONE if none is left that starts by `time`. */
+NA_INLINE uint32_t na_next_range(na_both_styles *walk, int64_t time)
+{
+    uint32_t *next = walk->next;
+    bool style = next[0] == walk->last[0] ||
+                 (next[1] < walk->last[1] &&
+                  na_range_precedes(&walk->ranges[next[1]], &walk->ranges[next[0]]));
+    bool is_due = next[style] < walk->last[style] && walk->ranges[next[style]].start <= time;
+    return is_due ? next[style]++ : NA_NONE;
+}
+
 #endif

@@ -3,6 +3,16 @@
 #include <stdlib.h>
 
 _Static_assert(sizeof(na_range) == 32, "docs/reports.md states the bytes per range");
+_Static_assert(sizeof(na_call) == 48 && sizeof(na_gpu_op) == 72, "and these");
+
+const na_gpu_setup na_unknown_setup = {
+    .sizes = {NA_NO_VALUE, NA_NO_VALUE, NA_NO_VALUE, NA_NO_VALUE, NA_NO_VALUE, NA_NO_VALUE},
+    .registers = NA_NO_VALUE,
+    .static_shared = NA_NO_VALUE,
+    .dynamic_shared = NA_NO_VALUE,
+    .context = NA_NO_VALUE,
+    .green_context = NA_NO_VALUE,
+};
 
 void na_trace_free(na_trace *trace)
 {
@@ -19,6 +29,7 @@ void na_trace_free(na_trace *trace)
     free(trace->costs);
     free(trace->calls);
     free(trace->gpu_ops);
+    free(trace->setups);
     free(trace->other_ops);
     free(trace->spans.spells);
     free(trace->facts);
@@ -38,6 +49,18 @@ uint32_t na_trace_thread_of(const na_trace *trace, uint32_t range)
             high = middle;
     }
     return (uint32_t)low;
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+    return (first > second) - (first < second);
+}
+
+bool na_trace_left_open(const na_trace *trace, const na_range *range)
+{
+    return trace->open_count > 0 && bsearch(&range->row, trace->open_rows, trace->open_count,
+                                            sizeof range->row, compare_rows);
 }
 
 const na_payload *na_trace_payload(const na_trace *trace, uint32_t row)

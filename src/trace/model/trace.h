@@ -20,6 +20,7 @@
 #define NA_TRACE_CAPSULE "nvtxauto.trace"
 #define NA_NONE UINT32_MAX
 #define NA_TIME_LIMIT ((INT64_C(1) << 62) - 1)
+#define NA_NO_VALUE INT64_MIN /* a number that the file does not give */
 #define NA_DEPTH_LIMIT ((1U << 24) - 1)
 
 /* What many ranges or marks have in common. Labels are distinct, but two may share a `tag`. */
@@ -100,6 +101,9 @@ typedef struct {
     uint32_t range; /* the shortest push/pop range of the thread that contains the whole call */
     uint32_t correlation; /* NA_NONE if the file has none, here and in GPU work */
     uint32_t original;    /* the first call of the process with this correlation id: often itself */
+    uint32_t row;         /* counts the calls in the order of the file */
+    uint32_t result;      /* what the function returned, if `has_result` */
+    bool has_result;
     bool repeat; /* the file stores this call twice: count only the other, which owns the work */
 } na_call;
 
@@ -126,6 +130,25 @@ typedef enum {
     NA_MEMORY_PINNED, /* or managed */
 } na_host_memory;
 
+enum {
+    NA_GRID = 0,
+    NA_BLOCK = 3,
+};
+
+/* How GPU work was set up, and where it ran. Much work shares one. A number that does not apply is
+ * NA_NO_VALUE, and such a name is empty. */
+typedef struct {
+    int64_t sizes[6];                      /* X, Y and Z of the grid, then of the block */
+    int64_t registers;                     /* for each thread */
+    int64_t static_shared, dynamic_shared; /* bytes of shared memory */
+    int64_t context, green_context;
+    na_string source_memory, target_memory; /* such as `Pinned`; a memset has only the first */
+    na_string device_name;
+    uint32_t unused; /* in place of padding: setups are compared as words */
+} na_gpu_setup;
+
+extern const na_gpu_setup na_unknown_setup;
+
 typedef struct {
     int64_t start, end;
     int64_t bytes;  /* of a memcpy or memset */
@@ -135,11 +158,15 @@ typedef struct {
     uint32_t process;
     uint32_t device, stream; /* the file's numbers, 0 if it has none */
     uint32_t correlation;
-    uint8_t kind;      /* a na_gpu_kind */
-    uint8_t copy_kind; /* CUPTI's: one of NA_COPY_*, 8 for device to device, ... */
-    uint8_t memory;    /* a na_host_memory */
-    bool collective;   /* a kernel that exchanges data between GPUs, such as NCCL's */
-    bool ran_before;   /* its process ran work of this name before the selected time */
+    uint32_t row;   /* counts the work in the order of the file: kernels, copies, memsets, graphs */
+    uint32_t setup; /* NA_NONE if setups were not read */
+    /* The label of the range that started last around its launch, in either style, or NA_NONE. */
+    uint32_t launched_in;
+    uint8_t kind;        /* a na_gpu_kind */
+    uint8_t copy_kind;   /* CUPTI's: one of NA_COPY_*, 8 for device to device, ... */
+    uint8_t memory;      /* a na_host_memory */
+    bool collective : 1; /* a kernel that exchanges data between GPUs, such as NCCL's */
+    bool ran_before : 1; /* its process ran work of this name before the selected time */
 } na_gpu_op;
 
 /* The word for what it is, in tables and exports. */
@@ -171,6 +198,9 @@ typedef struct {
     uint64_t global_id; /* nsys's globalTid */
     uint32_t tid, process;
     na_string name;
+    /* From the ThreadNames table alone. Without a row there, the priority is NA_NO_VALUE. */
+    na_string system_name;
+    int64_t priority;
     /* Push/pop ranges in nesting order: by start, then the longer first, then by row. */
     na_slice ranges;
     na_slice start_end; /* also in `ranges`, right after those, and in the same order */
@@ -200,7 +230,8 @@ typedef struct {
     na_spent_time *spent;
     na_cost *costs; /* grouped by process; also those outside the selected span */
     na_call *calls;
-    na_gpu_op *gpu_ops;   /* by start */
+    na_gpu_op *gpu_ops; /* by start */
+    na_gpu_setup *setups;
     na_fact *facts;       /* by time; all but `task` and `spent` */
     na_payload *payloads; /* by row; read only on request */
     size_t label_count, process_count, thread_count, range_count, mark_count, task_count,
@@ -245,6 +276,17 @@ uint32_t na_trace_thread_of(const na_trace *trace, uint32_t range);
 
 /* The payload of the range or mark with this row, or NULL. A binary search. */
 const na_payload *na_trace_payload(const na_trace *trace, uint32_t row);
+
+/* True if the file left this range without an end. A binary search. */
+bool na_trace_left_open(const na_trace *trace, const na_range *range);
+
+/* The end of a range, where one that the file left open stops at `open_end` at the latest. */
+static inline int64_t na_end_of(const na_trace *trace, const na_range *range, int64_t open_end)
+{
+    if (range->end <= open_end || !na_trace_left_open(trace, range))
+        return range->end;
+    return na_later(open_end, range->start);
+}
 
 /* The selected time between two moments of the trace, such as the ends of a range. */
 static inline int64_t na_trace_elapsed(const na_trace *trace, int64_t start, int64_t end)

@@ -6,6 +6,10 @@
 
 #define CALL_TABLE "CUPTI_ACTIVITY_KIND_RUNTIME"
 #define GPU_COLUMNS "start end globalPid? correlationId? deviceId? streamId? "
+#define SETUP_COLUMNS "contextId? greenContextId? "
+#define SHAPE_COLUMNS                                                                              \
+    "gridX? gridY? gridZ? blockX? blockY? blockZ? registersPerThread? staticSharedMemory? "        \
+    "dynamicSharedMemory?"
 
 enum {
     START,
@@ -13,6 +17,7 @@ enum {
     GLOBAL_ID,
     CORRELATION,
     CALL_NAME,
+    CALL_RESULT,
     DEVICE = CALL_NAME,
     STREAM,
     DETAIL, /* the first column that depends on the table */
@@ -24,18 +29,25 @@ enum {
 };
 
 static const struct {
-    const char *table, *columns, *name;
+    unsigned part;
+    const char *table, *name;
+    const char *columns;
+    size_t column_count;
+    const char *setup_columns; /* they follow the others */
 } gpu_tables[] = {
-    [NA_GPU_KERNEL] = {"CUPTI_ACTIVITY_KIND_KERNEL",
-                       GPU_COLUMNS "demangledName? shortName? mangledName?", ""},
-    [NA_GPU_MEMCPY] = {"CUPTI_ACTIVITY_KIND_MEMCPY",
-                       GPU_COLUMNS "bytes? srcKind? dstKind? copyKind?", ""},
-    [NA_GPU_MEMSET] = {"CUPTI_ACTIVITY_KIND_MEMSET", GPU_COLUMNS "bytes? memKind?",
-                       "[CUDA memset]"},
-    [NA_GPU_GRAPH] = {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", GPU_COLUMNS, "[CUDA graph]"},
+    [NA_GPU_KERNEL] = {NA_PART_KERNELS, "CUPTI_ACTIVITY_KIND_KERNEL", "",
+                       GPU_COLUMNS "demangledName? shortName? mangledName? ", DETAIL + 3,
+                       SETUP_COLUMNS SHAPE_COLUMNS},
+    [NA_GPU_MEMCPY] = {NA_PART_MEMORY, "CUPTI_ACTIVITY_KIND_MEMCPY", "",
+                       GPU_COLUMNS "bytes? srcKind? dstKind? copyKind? ", DETAIL + 4,
+                       SETUP_COLUMNS},
+    [NA_GPU_MEMSET] = {NA_PART_MEMORY, "CUPTI_ACTIVITY_KIND_MEMSET", "[CUDA memset]",
+                       GPU_COLUMNS "bytes? memKind? ", DETAIL + 2, SETUP_COLUMNS},
+    [NA_GPU_GRAPH] = {NA_PART_GRAPHS, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "[CUDA graph]",
+                      GPU_COLUMNS, DETAIL, SETUP_COLUMNS},
 };
 
-/* Files before 2022.3 have no table of these. */
+/* Files before 2022.3 have no tables of these. */
 static const char *const copy_labels[] = {
     "Unknown",
     "Host-to-Device",
@@ -52,6 +64,10 @@ static const char *const copy_labels[] = {
     "Unified Device-to-Host",
     "Unified Device-to-Device",
 };
+static const char *const memory_labels[] = {
+    "Pageable", "Pinned",        "Device",         "Array",
+    "Managed",  "Device Static", "Managed Static", "Unknown",
+};
 
 typedef struct {
     na_reader *reader;
@@ -61,7 +77,14 @@ typedef struct {
     na_gpu_kind kind; /* of the table being read */
     na_string names[NA_COUNT(gpu_tables)], copy_names[COPY_KINDS];
     int8_t *collectives; /* for each string: 1 if it names one, -1 if not, 0 until it is needed */
+    na_map memory_names, device_names; /* from the file's numbers to strings */
+    na_keys setups;
 } cuda_reader;
+
+static bool wants(const na_reader *reader, unsigned part)
+{
+    return !(reader->options->skipped & part);
+}
 
 static int name_copy(cuda_reader *self, size_t kind, const char *label)
 {
@@ -94,6 +117,40 @@ static int name_operations(cuda_reader *self)
                             NA_ALL_ROWS, take_copy_label, self);
 }
 
+typedef struct {
+    na_strings *strings;
+    na_map *names;
+} name_table;
+
+static int take_name(void *context, int64_t row, sqlite3_value **columns)
+{
+    (void)row;
+    name_table *into = context;
+    na_string name;
+    bool stored =
+        na_text_column(into->strings, columns[1], &name) &&
+        (!name || na_map_put(into->names, (uint64_t)sqlite3_value_int64(columns[0]), name));
+    return stored ? 0 : ENOMEM;
+}
+
+static int name_memory_and_devices(cuda_reader *self)
+{
+    na_strings *strings = &self->reader->trace->strings;
+    for (size_t kind = 0; kind < NA_COUNT(memory_labels); kind++) {
+        na_string name;
+        if (!na_strings_add(strings, memory_labels[kind], strlen(memory_labels[kind]), &name) ||
+            !na_map_put(&self->memory_names, kind, name))
+            return ENOMEM;
+    }
+    na_database *database = &self->reader->database;
+    name_table memory = {strings, &self->memory_names}, devices = {strings, &self->device_names};
+    int error = na_database_scan(database, "ENUM_CUDA_MEM_KIND", "id? label?", NA_ALL_ROWS,
+                                 take_name, &memory);
+    return error ? error
+                 : na_database_scan(database, "TARGET_INFO_GPU", "id? name?", NA_ALL_ROWS,
+                                    take_name, &devices);
+}
+
 static int read_times(na_database *database, sqlite3_value **columns, int64_t *start, int64_t *end)
 {
     *start = sqlite3_value_int64(columns[START]);
@@ -113,7 +170,14 @@ static int take_call(void *context, int64_t row, sqlite3_value **columns)
     (void)row;
     cuda_reader *self = context;
     na_trace *trace = self->reader->trace;
-    na_call call = {.range = NA_NONE, .correlation = read_correlation(columns)};
+    int64_t result;
+    na_call call = {
+        .range = NA_NONE,
+        .correlation = read_correlation(columns),
+        .row = (uint32_t)trace->call_count,
+        .has_result = na_column(columns[CALL_RESULT], &result),
+    };
+    call.result = (uint32_t)result;
     int error = read_times(&self->databases[0], columns, &call.start, &call.end);
     if (error)
         return error;
@@ -196,6 +260,34 @@ static void describe(const cuda_reader *self, na_gpu_op *op, sqlite3_value **det
     op->collective = op->kind == NA_GPU_KERNEL && is_collective(self, op->name);
 }
 
+static na_string memory_name(const cuda_reader *self, sqlite3_value *column)
+{
+    return (na_string)na_map_get(&self->memory_names, (uint64_t)na_optional_column(column));
+}
+
+static bool find_setup(cuda_reader *self, na_gpu_op *op, sqlite3_value **columns)
+{
+    sqlite3_value **column = columns + gpu_tables[op->kind].column_count;
+    na_gpu_setup setup = na_unknown_setup;
+    setup.device_name = (na_string)na_map_get(&self->device_names, op->device);
+    setup.context = na_optional_column(*column++);
+    setup.green_context = na_optional_column(*column++);
+    if (op->kind == NA_GPU_KERNEL) {
+        for (size_t i = 0; i < NA_COUNT(setup.sizes); i++)
+            setup.sizes[i] = na_optional_column(*column++);
+        setup.registers = na_optional_column(*column++);
+        setup.static_shared = na_optional_column(*column++);
+        setup.dynamic_shared = na_optional_column(*column);
+    } else if (op->kind != NA_GPU_GRAPH) {
+        setup.source_memory = memory_name(self, columns[DETAIL + 1]);
+        if (op->kind == NA_GPU_MEMCPY)
+            setup.target_memory = memory_name(self, columns[DETAIL + 2]);
+    }
+    uint64_t key[sizeof setup / sizeof(uint64_t)];
+    memcpy(key, &setup, sizeof setup);
+    return na_keys_add(&self->setups, key, NA_COUNT(key), &op->setup);
+}
+
 static int take_op(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
@@ -206,6 +298,9 @@ static int take_op(void *context, int64_t row, sqlite3_value **columns)
         .device = (uint32_t)sqlite3_value_int64(columns[DEVICE]),
         .stream = (uint32_t)sqlite3_value_int64(columns[STREAM]),
         .correlation = read_correlation(columns),
+        .row = (uint32_t)trace->gpu_op_count,
+        .setup = NA_NONE,
+        .launched_in = NA_NONE,
         .kind = (uint8_t)self->kind,
     };
     int error = read_times(&self->databases[1], columns, &op.start, &op.end);
@@ -214,6 +309,7 @@ static int take_op(void *context, int64_t row, sqlite3_value **columns)
     describe(self, &op, columns + DETAIL);
     uint64_t global_id = NA_PROCESS_OF(sqlite3_value_int64(columns[GLOBAL_ID]));
     if (trace->gpu_op_count >= NA_NONE - 1 ||
+        (wants(self->reader, NA_PART_SETUPS) && !find_setup(self, &op, columns)) ||
         !na_keys_add(&self->reader->gpu_processes, &global_id, 1, &op.process) ||
         !NA_RESERVE(trace->gpu_ops, self->op_capacity, trace->gpu_op_count + 1))
         return ENOMEM;
@@ -225,13 +321,18 @@ static int read_half(cuda_reader *self, size_t half)
 {
     na_database *database = &self->databases[half];
     int error = na_database_open(database, self->reader->path, self->reader->job);
-    if (!error && half == 0)
-        error = na_database_scan(database, CALL_TABLE, "start end globalTid correlationId? nameId?",
+    if (!error && half == 0 && wants(self->reader, NA_PART_CALLS))
+        error = na_database_scan(database, CALL_TABLE,
+                                 "start end globalTid correlationId? nameId? returnValue?",
                                  NA_ALL_ROWS, take_call, self);
     for (size_t kind = 0; !error && half == 1 && kind < NA_COUNT(gpu_tables); kind++) {
         self->kind = (na_gpu_kind)kind;
-        error = na_database_scan(database, gpu_tables[kind].table, gpu_tables[kind].columns,
-                                 NA_ALL_ROWS, take_op, self);
+        char columns[512];
+        snprintf(columns, sizeof columns, "%s%s", gpu_tables[kind].columns,
+                 wants(self->reader, NA_PART_SETUPS) ? gpu_tables[kind].setup_columns : "");
+        if (wants(self->reader, gpu_tables[kind].part))
+            error = na_database_scan(database, gpu_tables[kind].table, columns, NA_ALL_ROWS,
+                                     take_op, self);
     }
     na_database_close(database);
     return error;
@@ -248,6 +349,8 @@ int na_read_cuda(na_reader *reader)
 {
     uint64_t total = 0;
     for (size_t i = 0; i <= NA_COUNT(gpu_tables); i++) {
+        if (!wants(reader, i < NA_COUNT(gpu_tables) ? gpu_tables[i].part : NA_PART_CALLS))
+            continue;
         na_rows rows;
         const char *table = i < NA_COUNT(gpu_tables) ? gpu_tables[i].table : CALL_TABLE;
         int error = na_database_rows(&reader->database, table, &rows);
@@ -261,11 +364,18 @@ int na_read_cuda(na_reader *reader)
     self.workers = na_job_workers(total, ROWS_PER_WORKER) > 1 ? 2 : 1;
     na_job_stage(reader->job, "Reading CUDA activity", total);
     int error = name_operations(&self);
+    if (!error && wants(reader, NA_PART_SETUPS))
+        error = name_memory_and_devices(&self);
     self.collectives = calloc(reader->trace->strings.count + 1, 1);
     if (!error)
         error = self.collectives ? na_job_parallel(reader->job, self.workers, read_share, &self)
                                  : ENOMEM;
     free(self.collectives);
+    na_map_free(&self.memory_names);
+    na_map_free(&self.device_names);
+    reader->trace->setups = (na_gpu_setup *)self.setups.words;
+    self.setups.words = NULL;
+    na_keys_free(&self.setups);
     for (size_t i = 0; i < NA_COUNT(self.databases); i++)
         if (self.databases[i].problem[0])
             na_database_refuse(&reader->database, "%s", self.databases[i].problem);

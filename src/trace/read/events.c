@@ -181,6 +181,8 @@ static int read_part(void *context, size_t worker)
 
 int na_read_events(na_reader *reader)
 {
+    if (reader->options->skipped & NA_PART_RANGES)
+        return 0;
     na_rows rows;
     int error = na_database_rows(&reader->database, "NVTX_EVENTS", &rows);
     if (error || rows.last < rows.first)

@@ -18,7 +18,19 @@ typedef struct {
     na_globs include, exclude; /* with nothing to include, all is included */
 } na_filter;
 
+/* The parts of a trace that a reader can do without. */
+enum {
+    NA_PART_RANGES = 1, /* all of NVTX_EVENTS: marks and facts too */
+    NA_PART_CALLS = 2,
+    NA_PART_KERNELS = 4,
+    NA_PART_MEMORY = 8,
+    NA_PART_GRAPHS = 16,
+    NA_PART_SETUPS = 32,
+    NA_PART_LAUNCHED_IN = 64, /* that field of GPU work */
+};
+
 typedef struct {
+    unsigned skipped; /* parts. The tables that only they need are not read. */
     bool per_domain, payloads;
     bool has_span;
     int64_t start, end; /* keep what touches this span, and clip it */

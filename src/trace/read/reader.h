@@ -120,6 +120,7 @@ int na_collect_marks(na_reader *reader);  /* marks.c: marks, tasks and payloads 
 int na_gather_ranges(na_reader *reader);  /* gather.c: the lanes become one array */
 int na_link_cuda(na_reader *reader);      /* launches.c: which call launched what */
 int na_nest_ranges(na_reader *reader);    /* nest.c: order, cuts, parents, and calls' ranges */
+int na_label_launches(na_reader *reader); /* launched_in.c: the range around each launch */
 
 /* The index of a thread or process that na_list_threads has met. */
 uint32_t na_thread_index(const na_trace *trace, uint64_t global_id);
@@ -146,6 +147,12 @@ NA_INLINE bool na_string_column(const na_reader *reader, sqlite3_value *column, 
     uint64_t found = na_column(column, &id) ? na_map_get(&reader->string_ids, (uint64_t)id) : 0;
     *string = found ? (na_string)(found - 1) : 0;
     return found != 0;
+}
+
+NA_INLINE int64_t na_optional_column(sqlite3_value *column)
+{
+    int64_t value;
+    return na_column(column, &value) ? value : NA_NO_VALUE;
 }
 
 /* Adds the text of a column to a pool. Returns false when memory runs out. */

@@ -80,30 +80,29 @@ static int make_lists(na_reader *reader, na_keys *threads, na_keys *processes)
     for (size_t i = 0; i < threads->count; i++) {
         uint64_t id = threads->words[i];
         uint32_t process = na_process_index(trace, NA_PROCESS_OF(id));
-        trace->threads[i] = (na_thread){.global_id = id, .tid = id & ID_MASK, .process = process};
+        trace->threads[i] = (na_thread){
+            .global_id = id, .tid = id & ID_MASK, .process = process, .priority = NA_NO_VALUE};
         na_slice_extend(&trace->processes[process].threads, i);
     }
     trace->thread_count = threads->count;
     return 0;
 }
 
-typedef struct {
-    na_reader *reader;
-    int64_t *priorities; /* of each thread's name so far */
-} namer;
-
+/* A thread may have several rows. The last of those with the highest priority counts. */
 static int take_thread_name(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
-    namer *self = context;
-    na_trace *trace = self->reader->trace;
-    uint32_t thread = na_thread_index(trace, (uint64_t)sqlite3_value_int64(columns[0]));
-    int64_t priority = sqlite3_value_int64(columns[2]);
+    const na_reader *reader = context;
+    uint32_t index = na_thread_index(reader->trace, (uint64_t)sqlite3_value_int64(columns[0]));
+    if (index == NA_NONE)
+        return 0;
+    na_thread *thread = &reader->trace->threads[index];
+    int64_t priority = na_optional_column(columns[2]);
     na_string name;
-    if (thread != NA_NONE && na_string_column(self->reader, columns[1], &name) && name &&
-        (!trace->threads[thread].name || priority >= self->priorities[thread])) {
-        trace->threads[thread].name = name;
-        self->priorities[thread] = priority;
+    na_string_column(reader, columns[1], &name);
+    if (!thread->name || (name && priority >= thread->priority)) {
+        thread->name = thread->system_name = name;
+        thread->priority = priority;
     }
     return 0;
 }
@@ -121,12 +120,8 @@ static int take_process_name(void *context, int64_t row, sqlite3_value **columns
 static int find_names(na_reader *reader)
 {
     na_trace *trace = reader->trace;
-    namer self = {reader, calloc(trace->thread_count + 1, sizeof *self.priorities)};
-    if (!self.priorities)
-        return ENOMEM;
     int error = na_database_scan(&reader->database, "ThreadNames", "globalTid? nameId? priority?",
-                                 NA_ALL_ROWS, take_thread_name, &self);
-    free(self.priorities);
+                                 NA_ALL_ROWS, take_thread_name, reader);
     /* The name that the program gave through NVTX beats the operating system's. */
     for (const na_part *part = reader->parts; part < reader->parts + reader->part_count; part++) {
         for (size_t i = 0; i < part->event_count; i++) {

@@ -40,8 +40,8 @@ static int list_launches(const na_trace *trace, const na_slice *work, na_attribu
     size_t capacity = 0;
     for (size_t i = 0; i < trace->call_count; i++) {
         const na_call *call = &trace->calls[i];
-        na_launch launch = {call->start,          call->end,     INT64_MAX, INT64_MIN,
-                            work[call->original], call->original};
+        na_launch launch = {call->start,          call->end,   INT64_MAX,     INT64_MIN,
+                            work[call->original], (uint32_t)i, call->original};
         if (launch.work.count == 0)
             continue;
         for (uint32_t at = launch.work.first; at < na_slice_end(launch.work); at++) {
@@ -107,14 +107,19 @@ static int list_launchers(finder *self, na_slice ranges, na_slice launches)
     return 0;
 }
 
-int na_attribute(const na_trace *trace, bool kernels_only, na_job *job, na_attribution *result)
+int na_list_launches(const na_trace *trace, bool kernels_only, na_attribution *result)
 {
     *result = (na_attribution){.threads = calloc(trace->thread_count + 1, sizeof *result->threads)};
     na_slice *work = result->threads ? group_by_call(trace, kernels_only, result) : NULL;
     int error = work ? list_launches(trace, work, result) : ENOMEM;
     free(work);
-    result->pair_count = 0;
+    return error;
+}
 
+int na_attribute(const na_trace *trace, bool kernels_only, na_job *job, na_attribution *result)
+{
+    int error = na_list_launches(trace, kernels_only, result);
+    result->pair_count = 0;
     na_job_stage(job, "Attributing GPU work", trace->range_count);
     finder self = {trace, result, job, 0};
     for (size_t i = 0; !error && i < trace->thread_count; i++) {

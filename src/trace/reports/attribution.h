@@ -12,7 +12,8 @@
 typedef struct {
     int64_t start, end;
     int64_t work_start, work_end;
-    na_slice work;     /* in `ops` of the attribution */
+    na_slice work; /* in `ops` of the attribution */
+    uint32_t call;
     uint32_t original; /* equal for the calls that have the same work */
 } na_launch;
 
@@ -31,11 +32,15 @@ typedef struct {
         na_slice launches, launchers;
     } * threads;
     size_t launch_count, launcher_count;
-    uint64_t pair_count; /* the sum of the launchers' launches */
+    uint64_t
+        pair_count; /* the sum of the launchers' launches, or without them of the launches' work */
 } na_attribution;
 
 /* Returns 0, ENOMEM, ECANCELED or NA_TOO_MANY_PAIRS. Free the result in any case. */
 int na_attribute(const na_trace *trace, bool kernels_only, na_job *job, na_attribution *result);
+
+/* The same, but it finds only the launches, and no launchers. */
+int na_list_launches(const na_trace *trace, bool kernels_only, na_attribution *result);
 
 void na_attribution_free(na_attribution *attribution);
 

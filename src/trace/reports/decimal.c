@@ -16,12 +16,22 @@ static double round_fraction(double fraction, double scale, bool ties_up)
     return lower + (excess > 0 || (excess == 0 && (ties_up || (int)lower % 2 == 1)));
 }
 
-double na_round(double value, int decimals)
+static double round_to(double value, int decimals, bool ties_up)
 {
     double scale = scales[decimals], whole = floor(fabs(value));
-    double digits = round_fraction(fabs(value) - whole, scale, true);
+    double digits = round_fraction(fabs(value) - whole, scale, ties_up);
     bool exact = whole * scale < 0x1p52;
     return copysign(exact ? (whole * scale + digits) / scale : whole + digits / scale, value);
+}
+
+double na_round(double value, int decimals)
+{
+    return round_to(value, decimals, true);
+}
+
+double na_round_as_printed(double value, int decimals)
+{
+    return round_to(value, decimals, false);
 }
 
 static void put_with_printf(na_output *out, double value, int decimals)

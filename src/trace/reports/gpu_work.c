@@ -80,9 +80,5 @@ int na_gpu_work_listing(na_trace *trace, unsigned options, na_job *job, na_table
         self->table.widest_row = length > self->table.widest_row ? length : self->table.widest_row;
     }
     int error = na_find_links(trace, job, &self->links);
-    if (error)
-        na_table_free(&self->table);
-    else
-        *table = &self->table;
-    return error;
+    return na_table_finish(&self->table, error, table);
 }

@@ -34,11 +34,6 @@ typedef struct {
     int64_t *self_time;
 } listing;
 
-static na_cell text_or_null(const na_trace *trace, na_string string)
-{
-    return string ? na_string_cell(&trace->strings, string) : na_null_cell();
-}
-
 static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
 {
     const na_trace *trace = table->trace;
@@ -55,12 +50,12 @@ static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
     *cell++ = na_integer_cell(range->end);
     *cell++ = na_integer_cell(na_range_length(trace, range));
     *cell++ = na_integer_cell(((const listing *)table)->self_time[row]);
-    *cell++ = text_or_null(trace, label->domain);
-    *cell++ = text_or_null(trace, label->category);
+    *cell++ = na_optional_string_cell(trace, label->domain);
+    *cell++ = na_optional_string_cell(trace, label->category);
     *cell++ = na_style_cell(range);
     *cell++ = na_integer_cell(trace->processes[thread->process].pid);
     *cell++ = na_integer_cell(thread->tid);
-    *cell++ = text_or_null(trace, thread->name);
+    *cell++ = na_optional_string_cell(trace, thread->name);
     *cell++ = na_integer_cell((range->flags & NA_RANGE_CUT) != 0);
     *cell++ = na_integer_cell((range->flags & NA_RANGE_RESUMED) != 0);
     *cell++ = payload && !payload->is_real ? na_integer_cell(payload->integer) : na_null_cell();
@@ -112,10 +107,5 @@ int na_range_listing(na_trace *trace, unsigned options, na_job *job, na_table **
         longest_thread = length > longest_thread ? length : longest_thread;
     }
     self->table.widest_row = na_longest_label(trace) + longest_thread + strlen("StartEnd");
-    if (!find_self_times(self)) {
-        na_table_free(&self->table);
-        return ENOMEM;
-    }
-    *table = &self->table;
-    return 0;
+    return na_table_finish(&self->table, find_self_times(self) ? 0 : ENOMEM, table);
 }

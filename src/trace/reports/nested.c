@@ -1,6 +1,6 @@
 /* nvtx_pushpop_trace: a row for each push/pop range, with its place in the nesting. */
-#include "support/vector.h"
 #include "trace/model/sort.h"
+#include "trace/reports/range_stack.h"
 #include "trace/reports/reports.h"
 #include "trace/reports/summary.h"
 
@@ -23,7 +23,7 @@ static const na_field fields[] = {
 };
 
 enum {
-    BYTES_PER_LEVEL = 13 /* a colon and ten digits in RangeStack, two dashes in NameTree */
+    BYTES_PER_LEVEL = NA_STACK_BYTES_PER_LEVEL + 2 /* NameTree has two dashes */
 };
 
 typedef const na_range *range_pointer;
@@ -45,30 +45,7 @@ NA_DEFINE_SORT(sort_rows, range_pointer, row_precedes) // NOLINT(bugprone-sizeof
 
 NA_INLINE int64_t end_of(const na_trace *trace, const na_range *range)
 {
-    int64_t open_end = trace->open_end_push_pop;
-    return NA_LIKELY(range->end <= open_end) ? range->end : na_end_of(trace, range, open_end);
-}
-
-/* Keeps the part of the last row's RangeStack that this one shares, which is nearly all of it. */
-static bool update_stack(const na_range *ranges, na_cursor *cursor, uint32_t index)
-{
-    size_t length = ranges[index].depth + 1U, shared = length;
-    if (!NA_RESERVE(cursor->path, cursor->path_capacity, length))
-        return false;
-    for (; shared > 0 && (shared > cursor->path_length || cursor->path[shared - 1].range != index);
-         index = ranges[index].parent)
-        cursor->path[--shared].range = index;
-    na_output *stack = &cursor->stack;
-    stack->fd = NA_TO_MEMORY;
-    stack->length = shared ? cursor->path[shared - 1].end : 0;
-    for (; shared < length; shared++) {
-        na_put_char(stack, ':');
-        na_put_integer(stack, ranges[cursor->path[shared].range].row);
-        cursor->path[shared].end = (uint32_t)stack->length;
-    }
-    cursor->path_length = length;
-    na_put_char(stack, '\0');
-    return !stack->error;
+    return na_end_of(trace, range, trace->open_end_push_pop);
 }
 
 static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
@@ -80,13 +57,12 @@ static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
     const na_thread *thread = na_cursor_thread(cursor, trace, index);
 
     size_t indent = (size_t)range->depth * 2;
-    na_output *name = &cursor->name;
-    name->fd = NA_TO_MEMORY;
-    name->length = 0;
+    na_output *name = na_rewind(&cursor->name);
     na_put_repeated(name, '-', indent);
     na_put_range_name(name, trace, &trace->labels[range->label]);
     na_put_char(name, '\0');
-    if (name->error || !update_stack(trace->ranges, cursor, index))
+    na_cell stack;
+    if (name->error || !na_range_stack(trace->ranges, index, cursor, &stack))
         return false;
 
     int64_t end = end_of(trace, range), length = na_trace_elapsed(trace, range->start, end);
@@ -103,7 +79,7 @@ static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
     *cell++ = na_integer_cell(self->child_count[index]);
     *cell++ = na_integer_cell(range->row);
     *cell++ = range->depth ? na_integer_cell(trace->ranges[range->parent].row) : na_null_cell();
-    *cell++ = na_text_cell(cursor->stack.bytes, cursor->stack.length - 1);
+    *cell++ = stack;
     *cell = na_text_cell(name->bytes, name->length - 1);
     cell->is_indented = indent > 0;
     return true;
@@ -168,9 +144,5 @@ int na_nvtx_pushpop_trace(na_trace *trace, unsigned options, na_job *job, na_tab
     int error = order_rows(self, job);
     if (!error)
         error = count_children(self);
-    if (error)
-        na_table_free(&self->table);
-    else
-        *table = &self->table;
-    return error;
+    return na_table_finish(&self->table, error, table);
 }

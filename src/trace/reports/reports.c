@@ -1,6 +1,6 @@
 #include "trace/reports/reports.h"
 
-#include <stdlib.h>
+#include "trace/reports/decimal.h"
 
 na_report *na_report_named(const char *name)
 {
@@ -18,6 +18,14 @@ na_report *na_report_named(const char *name)
         {"cuda_api_sum", na_cuda_api_sum},
         {"cuda_gpu_mem_time_sum", na_cuda_gpu_mem_time_sum},
         {"cuda_gpu_mem_size_sum", na_cuda_gpu_mem_size_sum},
+        {"cuda_gpu_trace", na_cuda_gpu_trace},
+        {"cuda_api_trace", na_cuda_api_trace},
+        {"cuda_gpu_sum", na_cuda_gpu_sum},
+        {"cuda_api_gpu_sum", na_cuda_api_gpu_sum},
+        {"cuda_gpu_kern_gb_sum", na_cuda_gpu_kern_gb_sum},
+        {"cuda_kern_exec_sum", na_cuda_kern_exec_sum},
+        {"cuda_kern_exec_trace", na_cuda_kern_exec_trace},
+        {"nvtx_gpu_proj_trace", na_nvtx_gpu_proj_trace},
         {"ranges", na_range_listing},
         {"gpu_work", na_gpu_work_listing},
     };
@@ -27,20 +35,14 @@ na_report *na_report_named(const char *name)
     return NULL;
 }
 
-static int compare_rows(const void *a, const void *b)
+const na_gpu_setup *na_setup_of(const na_trace *trace, const na_gpu_op *op)
 {
-    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
-    return (first > second) - (first < second);
+    return op->setup == NA_NONE ? &na_unknown_setup : &trace->setups[op->setup];
 }
 
-int64_t na_end_of(const na_trace *trace, const na_range *range, int64_t open_end)
+na_cell na_megabytes_cell(double bytes)
 {
-    bool stops =
-        range->end > open_end && trace->open_count > 0 &&
-        bsearch(&range->row, trace->open_rows, trace->open_count, sizeof range->row, compare_rows);
-    if (!stops)
-        return range->end;
-    return open_end > range->start ? open_end : range->start;
+    return na_real_cell(na_round_as_printed(bytes / 1e6, 3));
 }
 
 size_t na_longest_label(const na_trace *trace)

@@ -29,9 +29,13 @@ typedef int na_report(na_trace *trace, unsigned options, na_job *job, na_table *
 na_report na_nvtx_pushpop_trace;                                  /* nested.c */
 na_report na_nvtx_sum, na_nvtx_pushpop_sum, na_nvtx_startend_sum; /* range_sums.c */
 na_report na_nvtx_kern_sum;                                       /* range_kernels.c */
-na_report na_nvtx_gpu_proj_sum;                                   /* projection.c */
+na_report na_nvtx_gpu_proj_sum, na_nvtx_gpu_proj_trace;           /* projection.c */
 na_report na_cuda_gpu_kern_sum, na_cuda_api_sum;                  /* cuda_sums.c */
 na_report na_cuda_gpu_mem_time_sum, na_cuda_gpu_mem_size_sum;     /* cuda_sums.c */
+na_report na_cuda_gpu_sum, na_cuda_api_gpu_sum;                   /* cuda_sums.c */
+na_report na_cuda_gpu_kern_gb_sum;                                /* cuda_sums.c */
+na_report na_cuda_gpu_trace, na_cuda_api_trace;                   /* cuda_traces.c */
+na_report na_cuda_kern_exec_sum, na_cuda_kern_exec_trace;         /* executions.c */
 
 /* Not one of nsys's: every range, with plain column names. In listing.c. */
 #define NA_WITH_PAYLOADS 8
@@ -43,11 +47,14 @@ na_report na_gpu_work_listing;
 /* Returns NULL for a name that is not a report. `ranges` and `gpu_work` are the listings. */
 na_report *na_report_named(const char *name);
 
-/* The end of a range, where one that the file left open stops at `open_end` at the latest. */
-int64_t na_end_of(const na_trace *trace, const na_range *range, int64_t open_end);
-
 /* The most bytes that the name, domain and category of one label have, with separators. */
 size_t na_longest_label(const na_trace *trace);
+
+/* How the work was set up. All is unknown if the setups were not read. */
+const na_gpu_setup *na_setup_of(const na_trace *trace, const na_gpu_op *op);
+
+/* For a field with three decimals. */
+na_cell na_megabytes_cell(double bytes);
 
 static inline na_string na_kernel_name(const na_gpu_op *op, unsigned options)
 {

@@ -95,6 +95,12 @@ void na_add_rounded(na_summary *self, double real)
 
 void na_add_times(na_summary *self, const na_statistics *statistics)
 {
+    if (statistics->count == 0) {
+        for (int i = 0; i < 4; i++)
+            na_add_cell(self, na_null_cell());
+        na_add_rounded(self, 0);
+        return;
+    }
     na_add_rounded(self, statistics->mean);
     na_add_rounded(self, statistics->median);
     na_add_integer(self, statistics->minimum);

@@ -29,6 +29,7 @@ na_summary *na_summary_new(na_trace *trace, const na_field *fields);
 void na_add_cell(na_summary *summary, na_cell cell); /* it copies text */
 void na_add_integer(na_summary *summary, int64_t value);
 void na_add_rounded(na_summary *summary, double value); /* to the decimals of its field */
+/* Of no values, the deviation is 0 and the rest is null. */
 void na_add_times(na_summary *summary, const na_statistics *statistics);
 void na_add_range_name(na_summary *summary, const na_label *label); /* domain:message */
 

@@ -51,6 +51,15 @@ void na_table_free(na_table *table)
     free(table);
 }
 
+int na_table_finish(na_table *table, int error, na_table **result)
+{
+    if (error)
+        na_table_free(table);
+    else
+        *result = table;
+    return error;
+}
+
 const na_cell *na_table_row(const na_table *table, na_cursor *cursor, size_t row)
 {
     if (!table->fetch(table, cursor, row))
@@ -74,6 +83,8 @@ void na_cursor_free(na_cursor *cursor)
 {
     free(cursor->name.bytes);
     free(cursor->stack.bytes);
+    for (size_t i = 0; i < NA_COUNT(cursor->texts); i++)
+        free(cursor->texts[i].bytes);
     free(cursor->path);
     *cursor = (na_cursor){0};
 }

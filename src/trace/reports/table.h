@@ -9,7 +9,7 @@
 #include "trace/model/output.h"
 #include "trace/model/trace.h"
 
-#define NA_FIELD_LIMIT 20
+#define NA_FIELD_LIMIT 28
 
 typedef enum {
     NA_INTEGER,
@@ -40,7 +40,7 @@ typedef struct {
 /* What reading rows needs to remember. A zeroed cursor is ready. */
 typedef struct {
     na_cell cells[NA_FIELD_LIMIT];
-    na_output name, stack;
+    na_output name, stack, texts[3];
     struct {
         uint32_t range, end; /* `end` is an offset in `stack` */
     } * path;
@@ -77,6 +77,9 @@ void na_table_set_unit(na_table *table, na_time_unit unit);
 
 void na_table_free(na_table *table);
 
+/* Stores the table in `result`, or frees it if `error` is not 0. Returns `error`. */
+int na_table_finish(na_table *table, int error, na_table **result);
+
 /* Returns the cells of a row, or NULL when memory runs out. */
 const na_cell *na_table_row(const na_table *table, na_cursor *cursor, size_t row);
 
@@ -84,6 +87,14 @@ const na_cell *na_table_row(const na_table *table, na_cursor *cursor, size_t row
 size_t na_table_batch(const na_table *table, size_t most);
 
 void na_cursor_free(na_cursor *cursor);
+
+/* Empties a buffer, such as a cursor's, for the next text. It may be just zeroed. */
+static inline na_output *na_rewind(na_output *buffer)
+{
+    buffer->fd = NA_TO_MEMORY;
+    buffer->length = 0;
+    return buffer;
+}
 
 /* The thread that owns range number `range`. Quick if it owned the last one asked about. */
 static inline const na_thread *na_cursor_thread(na_cursor *cursor, const na_trace *trace,
@@ -118,6 +129,25 @@ static inline na_cell na_text_cell(const char *text, size_t length)
 static inline na_cell na_string_cell(const na_strings *pool, na_string string)
 {
     return na_text_cell(na_strings_text(pool, string), na_strings_length(pool, string));
+}
+
+/* Ends the text in a buffer. The cell is valid unless the buffer has an error. */
+static inline na_cell na_buffer_cell(na_output *buffer)
+{
+    size_t length = buffer->length;
+    na_put_char(buffer, '\0');
+    return na_text_cell(buffer->bytes, length);
+}
+
+static inline na_cell na_optional_cell(int64_t value)
+{
+    return value == NA_NO_VALUE ? na_null_cell() : na_integer_cell(value);
+}
+
+/* Null for the empty string. */
+static inline na_cell na_optional_string_cell(const na_trace *trace, na_string string)
+{
+    return string ? na_string_cell(&trace->strings, string) : na_null_cell();
 }
 
 static inline na_cell na_style_cell(const na_range *range)

@@ -86,10 +86,11 @@ PyObject *na_python_read(PyObject *module, PyObject *arguments)
                          &options.domain.include,   &options.domain.exclude,
                          &options.category.include, &options.category.exclude,
                          &options.process.include,  &options.thread.include};
-    if (PyArg_ParseTuple(arguments, "yppLLO&(O&O&O&O&O&O&O&O&)O", &path, &per_domain, &payloads,
-                         &start, &end, to_calls, &options, to_globs, lists[0], to_globs, lists[1],
-                         to_globs, lists[2], to_globs, lists[3], to_globs, lists[4], to_globs,
-                         lists[5], to_globs, lists[6], to_globs, lists[7], &progress)) {
+    if (PyArg_ParseTuple(arguments, "yIppLLO&(O&O&O&O&O&O&O&O&)O", &path, &options.skipped,
+                         &per_domain, &payloads, &start, &end, to_calls, &options, to_globs,
+                         lists[0], to_globs, lists[1], to_globs, lists[2], to_globs, lists[3],
+                         to_globs, lists[4], to_globs, lists[5], to_globs, lists[6], to_globs,
+                         lists[7], &progress)) {
         options.per_domain = per_domain;
         options.payloads = payloads;
         options.has_span = start > -NA_TIME_LIMIT || end < NA_TIME_LIMIT;
@@ -111,10 +112,12 @@ static PyObject *count_items(const na_trace *trace)
     for (size_t i = 0; i < trace->gpu_op_count; i++)
         kinds[trace->gpu_ops[i].kind]++;
     Py_ssize_t ranges = (Py_ssize_t)trace->range_count;
-    return Py_BuildValue("{snsnsnsnsnsnsnsn}", "ranges", ranges, "push_pop", push_pop, "start_end",
-                         ranges - push_pop, "marks", (Py_ssize_t)trace->mark_count, "calls",
-                         (Py_ssize_t)trace->call_count, "kernels", kinds[NA_GPU_KERNEL], "memory",
-                         kinds[NA_GPU_MEMCPY] + kinds[NA_GPU_MEMSET], "gpu_ops",
+    Py_ssize_t calls = (Py_ssize_t)trace->call_count, kernels = kinds[NA_GPU_KERNEL];
+    Py_ssize_t memory = kinds[NA_GPU_MEMCPY] + kinds[NA_GPU_MEMSET];
+    return Py_BuildValue("{snsnsnsnsnsnsnsnsnsn}", "ranges", ranges, "push_pop", push_pop,
+                         "start_end", ranges - push_pop, "marks", (Py_ssize_t)trace->mark_count,
+                         "calls", calls, "kernels", kernels, "memory", memory, "work",
+                         kernels + memory, "cuda", calls + kernels + memory, "gpu_ops",
                          (Py_ssize_t)trace->gpu_op_count);
 }
 
