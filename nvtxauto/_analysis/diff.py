@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nvtxauto._analysis import StrPath
 from nvtxauto._analysis import paths as p
-from nvtxauto._analysis.frames import Frame
+from nvtxauto._analysis.frames import Frame, without_step
 from nvtxauto._analysis.trace import Trace, load
 from nvtxauto._analysis.tree import Shape, check_focus, make_shape, narrowed, whole_tree
 from nvtxauto._base.errors import OptionError, TraceError
@@ -149,7 +149,10 @@ class Diff:
         # Over all threads, and before any focus.
         self._overheads_ns = [tree.paths.value(0, p.OVERHEAD) for tree in trees]
         both = p.Sum(_identity)
-        later, earlier = (both.add(narrowed(tree).paths, p.drop_headings) for tree in trees[::-1])
+        later, earlier = (
+            both.add(p.Paths(paths.rows, list(map(without_step, paths.frames))), p.drop_headings)
+            for paths in (narrowed(tree).paths for tree in trees[::-1])
+        )
         self._paths = both.finish()
         later += bytes(len(earlier) - len(later))  # zeros for the paths that vanished
         self._before, self._after = (

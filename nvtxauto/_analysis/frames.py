@@ -162,6 +162,12 @@ def split_name(name: str) -> tuple[str, int, str]:
     return "", 0, name
 
 
+def without_step(frame: Frame) -> Frame:
+    """Return `ProfilerStep` for `ProfilerStep#12`: PyTorch's profiler names each step apart."""
+    name, _, number = frame.name.partition("#")
+    return frame._replace(name=name) if name == "ProfilerStep" and number.isdecimal() else frame
+
+
 def module_at(path: str) -> str:
     """Guess a module's name from its path, for a trace that lacks the facts."""
     path = path.removeprefix("<frozen ").removesuffix(">")

@@ -21,6 +21,7 @@ _LEAST_NS_WITHOUT_GPU = 10_000_000
 # Manual ranges that PyTorch and other libraries make, and that are no place for the user to go.
 _LIBRARY_RANGE = re.compile(
     r"::|^(nccl|gloo|cublas|cudnn|MPI_|Optimizer\.|enumerate\(|record_param_comms)|Backward\d+$"
+    r"|^(DistributedDataParallel\.forward|Torch-Compiled Region|CompiledFunction|triton_)"
 )
 
 

@@ -192,8 +192,10 @@ def _calls(value: object) -> list[tuple[str, int, int]]:
     calls: list[tuple[str, int, int]] = []
     for text in _items(value):
         is_open = isinstance(text, str) and text.rstrip().endswith("-")
+        is_step = isinstance(text, str) and text.partition("ProfilerStep#")[2].isdecimal()
+        window = f"{text}{LIMIT - 1}" if is_open else f"{text}:1" if is_step else text
         try:
-            calls += Options(window=[f"{text}{LIMIT - 1}" if is_open else text]).window
+            calls += Options(window=[window]).window
         except OptionError:
             raise OptionError(
                 f"call cannot be {text!r}: give FUNC:N, FUNC:FIRST-LAST or FUNC:FIRST- with calls "

@@ -29,7 +29,7 @@ def write(
     processes: tuple[tuple[str, int], ...],  # name, global id of a thread; the main process first
     threads: tuple[tuple[str, int], ...],  # name, global id
     categories: tuple[tuple[str], ...],  # of the functions, numbered from 1
-    functions: tuple[tuple[str, int], ...],  # name, category
+    functions: tuple[tuple[str, int, bool], ...],  # name, category, whether a thread starts in it
     gpu_names: tuple[tuple[str, int, int, int], ...],  # short name, copyKind, srcKind, dstKind
     facts: tuple[tuple[str], ...],
     /,

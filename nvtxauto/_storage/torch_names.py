@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import gc
+import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -72,6 +75,10 @@ class Function(NamedTuple):
     line: int = 0
     flags: str = ""
 
+    @property
+    def starts_thread(self) -> bool:
+        return (self.module, self.qualname) == ("threading", "_bootstrap")
+
 
 def functions_named(names: Sequence[str]) -> list[Function]:
     """Return what each event of the category `python_function` stands for."""
@@ -114,17 +121,23 @@ def _other_function(name: str) -> Function:
     if name.startswith(_MODULE_PREFIX):
         name = name.removeprefix(_MODULE_PREFIX)
         return Function("layer", name, "", name, flags="layer")
+    if name == "Python GC":
+        return Function("gc", "gc.collect", "gc", "gc.collect")
     call = _C_CALL.fullmatch(name)
-    qualname, owner = (call[1], call[2] or "") if call else (name, "")
-    # These hold the functions of an extension module, as `type` does for `torch.add`.
-    if owner in ("type", "PyCapsule") or owner.startswith("pybind11_"):
-        owner = ""
-    name = f"{owner}.{qualname}" if owner else qualname
-    package = owner.partition(".")[0] if "." in owner else "torch" if owner == "Tensor" else ""
-    if hasattr(builtins, owner or qualname) and not (call and call[2] and not owner):
-        package = "builtins"
+    name, owner = call.groups() if call else (name, "")
+    if owner is None:  # a function, whose module the trace does not name
+        found = (vars(module).get(name) for module in (builtins, time, gc, os))
+        module = owner = next((f.__module__ for f in found if type(f) is type(len)), "")
+    elif owner in ("type", "PyCapsule") or owner.startswith("pybind11_"):
+        module = owner = ""  # these hold the functions of an extension, as `type` does `torch.add`
+    elif "." in owner:
+        module = owner.rpartition(".")[0]
+    else:
+        module = "torch" if owner == "Tensor" else "builtins" if hasattr(builtins, owner) else ""
+    name = f"{owner}.{name}" if owner else name
+    package = module.partition(".")[0]
     category = "stdlib" if package in sys.stdlib_module_names else package or "built-in"
-    return Function(category, name, package, name, flags="c")
+    return Function(category, name, module, name, flags="c")
 
 
 def gpu_work_named(name: str) -> tuple[str, int, int, int]:

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NoReturn
+from urllib.parse import quote
 
 from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
@@ -83,7 +84,7 @@ def convert(
             processes,
             threads,
             tuple((name,) for name in categories),
-            tuple((function.name, numbers.get(function.category, 0)) for function in functions),
+            tuple((f.name, numbers.get(f.category, 0), f.starts_thread) for f in functions),
             tuple(map(gpu_work_named, summary["gpu_names"])),
             tuple((text,) for text in _facts(summary, functions[1:], len(processes))),
         )
@@ -114,7 +115,7 @@ def _identify(
             continue
         pid = (pid or main) & _ID_MASK
         named = _THREAD_NAME.fullmatch(name)
-        name = "unidentified threads" if tid == 0 else named[1] if named else name
+        name = "unidentified" if tid == 0 else named[1] if named else name
         # Old files have part of an address as a tid, of which only the low bits fit.
         while (pid, tid & _ID_MASK) in taken:
             tid += 1
@@ -143,9 +144,7 @@ def _facts(summary: _Summary, functions: Sequence[Function], processes: int) -> 
 
 def _lacks(summary: _Summary, processes: int) -> Iterator[tuple[str, str]]:
     if summary["functions"][1:]:
-        text = (
-            "times include the cost of with_stack=True, which slows Python code and is not stated"
-        )
+        text = "Python calls look slower than they are: the trace does not say what with_stack cost"
         yield "stack-cost", text
     else:
         yield "no-python", "the trace has no Python calls: profile with with_stack=True to get them"
@@ -183,7 +182,9 @@ def _describe_gpus(trace: str, devices: Sequence[tuple[int, str, int, int]]) -> 
         (number, f"CUDA_MEMOPR_MEMORY_KIND_{label.upper().replace(' ', '_')}", label)
         for number, label in enumerate(MEMORY_KINDS)
     ]
-    with closing(sqlite3.connect(trace)) as database, database:
+    # The file is private, so it needs no locks, which some cluster file systems refuse.
+    address = f"file://{quote(system.encode(system.real_path(trace)))}?nolock=1"
+    with closing(sqlite3.connect(address, uri=True)) as database, database:
         database.executescript(_GPU_TABLES)
         database.executemany("INSERT INTO ENUM_CUDA_MEMCPY_OPER VALUES (?, ?, ?)", copies)
         database.executemany("INSERT INTO ENUM_CUDA_MEM_KIND VALUES (?, ?, ?)", memories)

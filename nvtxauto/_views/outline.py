@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from nvtxauto._analysis import paths as p
-from nvtxauto._analysis.frames import HEADINGS, Frame
+from nvtxauto._analysis.frames import HEADINGS, Frame, without_step
 from nvtxauto._analysis.tree import Tree
 
 DEPTH_LIMIT = 200
@@ -320,6 +320,10 @@ class Outline:
         for row in entry.below:
             frame = self._plain_frame(paths.frame_numbers[row])
             groups.setdefault(_IMPORT if folds_imports and frame.imports else frame, []).append(row)
+        steps = [frame for frame in groups if without_step(frame) is not frame]
+        for step in steps if steps[1:] and not self._unfold else ():
+            groups.setdefault(without_step(step), []).extend(groups.pop(step))
+            self.folded.add("steps")
         return [entry_of(paths, rows, frame) for frame, rows in groups.items()]
 
     def _plain_frame(self, number: int) -> Frame:

@@ -53,7 +53,8 @@ class Located:
     @property
     def _steps(self) -> list[Frame]:
         """The frames that a reader needs: the user's last few, and the library call they made."""
-        frames = self._frames
+        # In PyTorch's own traces, this stands between each layer and its `forward`.
+        frames = [frame for frame in self._frames if frame.qualname != "_call_impl"]
         users = [at for at, frame in enumerate(frames) if is_users(frame)]
         beneath = frames[users[-1] + 1 :] if users else frames
         public = [frame for frame in beneath[1:] if not frame.automatic or frame.category == "gc"]

@@ -37,6 +37,8 @@ def find(process: Process, claimed: Sequence[Loss]) -> Iterator[Finding]:
     )
     # Where the trace says what tracing cost, `make` gives the figure.
     if process.paths.frame(place.row).automatic and not loss.overhead_ps:
-        evidence += " Tracing every call widens such gaps: check with --own-code."
+        has_stacks = any(note.subject == "stack-cost" for note in process.trace.notes)
+        check = "without with_stack=True" if has_stacks else "with --own-code"
+        evidence += f" Tracing every call widens such gaps: check {check}."
     title = "Kernels too small to hide their launch"
     yield make(process, place, KIND, loss.steady_ns, title, evidence, _ADVICE)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from nvtxauto._analysis.calls import Call, Choice, Group
 from nvtxauto._analysis.findings.slow_call import cause_of
+from nvtxauto._analysis.frames import without_step
 from nvtxauto._analysis.notes import counted
 from nvtxauto._base.text import duration, printable
 from nvtxauto._native import _calltree
@@ -101,7 +102,8 @@ def _listing(choice: Choice, group: Group, width: int, lists_all: bool) -> Itera
             f" of pid {choice.trace._processes[call.process][0]}" if group.spans_processes else ""
         )
         excess = call.duration_ns - group.median_ns
-        text = f"call {call.number}{whose}: "
+        step = f" ({call.frame.name})" if without_step(call.frame) is not call.frame else ""
+        text = f"call {call.number}{step}{whose}: "
         if call.is_slow:
             text += f"{duration(excess)} more, {cause_of(call, excess)}"
         else:

@@ -399,6 +399,8 @@ def _hint_at_lines(
             top = entry
         frame = entry.frame
         is_function = frame.own and frame.file and not frame.layer and frame.source is None
+        # Of such a thread, PyTorch's profiler may have only the calls that were open at its start.
+        is_function = is_function and top.frame.name != "unidentified"
         if is_function and (len(guides) == 1 or not tree.shape.bottom_up):
             ns = entry.values[p.SELF] / (len(top.rows) if top.frame.kind == "thread" else 1)
             times[top, frame] = times.get((top, frame), 0) + ns
@@ -433,6 +435,7 @@ def _legend(
         "recursion (N deep)": any(entry.recursion for entry in shown),
         "threads that are alike": any(e.frame.kind == "thread" and e.rows[1:] for e in shown),
         "op_id and seq": any(entry.frame in outline.without_ids for entry in shown),
+        "the numbers of ProfilerStep": "steps" in outline.folded,
     }
     if folded := [text for text, used in foldings.items() if used]:
         yield f"Folded (--unfold): {', '.join(folded)}."

@@ -44,13 +44,16 @@ static uint32_t keyed_frame(builder *b, na_map *frames, uint64_t key, na_frame_k
 }
 
 /* Writes a layer's name with a `*` for each index in its place, as in `encoder.layer.*.ffn (FFN)`,
- * and returns the length. Unlike other names, it keeps an index at its end as a part. */
+ * and returns the length. Unlike other names, it keeps an index at its end as a part. A layer
+ * from PyTorch's profiler has no place, and is numbered as in `Linear_16`. */
 static size_t common_layer_name(const char *name, char *out)
 {
     size_t length = 0;
     for (const char *at = name; *at;) {
-        size_t digits = at == name || at[-1] == '.' ? strspn(at, "0123456789") : 0;
-        bool is_index = digits && (at[digits] == '.' || at[digits] == ' ');
+        bool begins_part = at == name || at[-1] == '.';
+        size_t digits = begins_part || at[-1] == '_' ? strspn(at, "0123456789") : 0;
+        bool is_index =
+            digits && (begins_part ? at[digits] == '.' || at[digits] == ' ' : !at[digits]);
         out[length++] = *(is_index ? "*" : at);
         at += is_index ? digits : 1;
     }

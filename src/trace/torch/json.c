@@ -69,13 +69,27 @@ void na_json_refuse_invalid(na_json *json)
                        json->invalid.msg);
 }
 
-void na_json_refuse_next(na_json *json, const char *expected)
+static void mark_next_invalid(na_json *json, const char *why)
 {
-    if (na_json_peek(json) == NA_JSON_END)
-        refuse_cut_off(json);
-    else
-        na_json_refuse(json, "damage", "it is not valid JSON at byte %" PRIu64 ": expected %s",
-                       position(json), expected);
+    bool has_ended = na_json_peek(json) == NA_JSON_END;
+    json->invalid = (yyjson_read_err){.code = has_ended ? YYJSON_READ_ERROR_UNEXPECTED_END
+                                                        : YYJSON_READ_ERROR_UNEXPECTED_CHARACTER,
+                                      .msg = why,
+                                      .pos = position(json)};
+}
+
+void na_json_refuse_next(na_json *json, const char *why)
+{
+    mark_next_invalid(json, why);
+    na_json_refuse_invalid(json);
+}
+
+bool na_json_ends_member(na_json *json)
+{
+    if (na_json_peek(json) == ',' || na_json_peek(json) == '}')
+        return true;
+    mark_next_invalid(json, "expected a comma");
+    return false;
 }
 
 /* Fills the window from `offset` on. Returns false if that gives no bytes. */

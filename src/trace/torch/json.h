@@ -39,8 +39,8 @@ int na_json_close(na_json *json);
 __attribute__((format(printf, 3, 4))) void na_json_refuse(na_json *json, const char *kind,
                                                           const char *format, ...);
 
-/* Refuses the file for what comes next, which is not `expected`. */
-void na_json_refuse_next(na_json *json, const char *expected);
+/* Refuses the file for what comes next. */
+void na_json_refuse_next(na_json *json, const char *why);
 
 /* Refuses the file for the last value that was not valid. */
 void na_json_refuse_invalid(na_json *json);
@@ -53,6 +53,9 @@ int na_json_peek(na_json *json);
 
 /* Steps over `byte` if it is the next but for white space. */
 bool na_json_take(na_json *json, char byte);
+
+/* Whether a comma or a closing brace comes next. If not, the last value counts as not valid. */
+bool na_json_ends_member(na_json *json);
 
 /* Moves to the next line that begins with one of these texts, which NULL ends. */
 bool na_json_find_line(na_json *json, const char *const *starts);

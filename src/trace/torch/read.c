@@ -18,12 +18,11 @@ static void read_events(na_torch_profile *profile, na_json *json)
 {
     while (!json->error && !na_json_take(json, ']')) {
         if (na_json_peek(json) != '{') {
-            if (na_json_value(json) && !profile->is_from_pytorch)
-                na_json_refuse(json, "format", OTHER_JSON ": it has a list, but not of events");
-            else if (json->document)
-                profile->unreadable++;
-            else
+            if (!na_json_value(json))
                 na_json_refuse_invalid(json);
+            else if (!profile->is_from_pytorch)
+                na_json_refuse(json, "format", OTHER_JSON ": it has a list, but not of events");
+            profile->unreadable++;
         } else {
             bool was_invalid;
             yyjson_val *event = na_json_event(json, &was_invalid);
@@ -95,7 +94,7 @@ static bool read_member(na_torch_profile *profile, na_json *json, bool *has_even
         return false;
     member key = member_named(value);
     if (!na_json_take(json, ':'))
-        na_json_refuse_next(json, "a colon");
+        na_json_refuse_next(json, "expected a colon");
     if (key == EVENTS && na_json_take(json, '[')) {
         na_json_check_end(json);
         read_events(profile, json);
@@ -113,15 +112,7 @@ static bool read_member(na_torch_profile *profile, na_json *json, bool *has_even
         profile->rank = number_in(value, "rank");
     if (key == DEVICES)
         require(json, add_devices(profile, value));
-    if (value && na_json_peek(json) != ',' && na_json_peek(json) != '}') {
-        json->invalid = (yyjson_read_err){.code = na_json_peek(json) == NA_JSON_END
-                                                      ? YYJSON_READ_ERROR_UNEXPECTED_END
-                                                      : YYJSON_READ_ERROR_UNEXPECTED_CHARACTER,
-                                          .msg = "expected a comma",
-                                          .pos = json->offset + json->at};
-        return false;
-    }
-    return value != NULL;
+    return value && na_json_ends_member(json);
 }
 
 /* Kineto writes the file's own path and the user's metadata as they are, so a member may not be
@@ -152,13 +143,13 @@ int na_torch_read(na_torch_profile *profile, const char *path, na_job *job, na_r
     if (na_json_take(&json, '['))
         read_events(profile, &json);
     else if (!na_json_take(&json, '{'))
-        na_json_refuse_next(&json, "an object");
+        na_json_refuse_next(&json, "expected an object");
     else if (!read_members(profile, &json))
         na_json_refuse(&json, "format", OTHER_JSON ": it has no list \"traceEvents\"");
     if (!profile->is_from_pytorch)
         na_json_refuse(&json, "format", OTHER_JSON ": none of its events is of PyTorch's kinds");
     if (na_json_peek(&json) != NA_JSON_END)
-        na_json_refuse_next(&json, "the end of the file");
+        na_json_refuse_next(&json, "more text follows the trace");
     return na_json_close(&json);
 }
 

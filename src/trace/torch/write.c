@@ -15,6 +15,7 @@
 enum {
     PYTHON_DOMAIN = 1,
     FACTS_DOMAIN,
+    FIRST_UNUSED_TID = 1 << 23,
     LARGE_EVENT_COUNT = 100000,
 };
 
@@ -46,7 +47,8 @@ typedef struct {
     na_job *job;
     int64_t zero;                                 /* the earliest time of the profile */
     na_string *functions, *kernels, *short_names; /* the trace's strings, by the profile's */
-    na_map launchers; /* with several processes: the global id of each correlation id's */
+    na_map launchers;      /* with several processes: the global id of each correlation id's */
+    uint32_t unidentified; /* threads so far */
     bool lacks_memory;
     na_trace_file file;
 } writer;
@@ -72,6 +74,12 @@ static uint64_t global_id_of(const na_torch_name *process_or_thread)
 static uint64_t process_of(uint64_t thread)
 {
     return thread >> 24 << 24;
+}
+
+static void name_thread(writer *self, uint64_t thread, const char *name)
+{
+    if (name[0])
+        add_naming(self, (na_naming){.thread = thread, .type = NA_TYPE_THREAD_NAME}, name);
 }
 
 static void name_process(writer *self, const na_torch_name *process)
@@ -104,12 +112,9 @@ static void add_names(writer *self)
     }
     for (size_t i = 0; i < meanings->processes.count; i++)
         name_process(self, &meanings->processes.items[i]);
-    for (size_t i = 0; i < meanings->threads.count; i++) {
-        const na_torch_name *thread = &meanings->threads.items[i];
-        if (thread->text[0])
-            add_naming(self, (na_naming){0, global_id_of(thread), .type = NA_TYPE_THREAD_NAME},
-                       thread->text);
-    }
+    for (size_t i = 0; i < meanings->threads.count; i++)
+        name_thread(self, global_id_of(&meanings->threads.items[i]),
+                    meanings->threads.items[i].text);
     uint64_t main_thread = global_id_of(&meanings->processes.items[0]);
     add_naming(self, (na_naming){0, main_thread, NA_TYPE_DOMAIN, .domain = FACTS_DOMAIN},
                NA_FACTS_DOMAIN);
@@ -121,6 +126,24 @@ static void add_names(writer *self)
                      .type = NA_TYPE_MARK};
 }
 
+/* The stacks of the threads that the profiler could not identify follow each other under the tid 0,
+ * and would nest in each other. Each gets a tid that Linux does not use. */
+static uint64_t thread_of(writer *self, const na_cpu_event *event)
+{
+    const na_torch_name *thread = &self->meanings->threads.items[event->thread];
+    uint64_t id = global_id_of(thread);
+    if (id != process_of(id) || event->kind != NA_TORCH_FUNCTION)
+        return id;
+    bool begins_thread = self->meanings->functions.items[event->name].numbers[1];
+    self->unidentified += begins_thread && self->unidentified < FIRST_UNUSED_TID - 1;
+    if (self->unidentified < 2)
+        return id;
+    id += FIRST_UNUSED_TID + self->unidentified;
+    if (begins_thread)
+        name_thread(self, id, thread->text);
+    return id;
+}
+
 static int add_ranges(writer *self)
 {
     const na_torch_meanings *meanings = self->meanings;
@@ -128,7 +151,7 @@ static int add_ranges(writer *self)
         const na_cpu_event *event = &self->profile->cpu_events[i];
         na_row row = {.start = event->start - self->zero,
                       .end = event->end - self->zero,
-                      .thread = global_id_of(&meanings->threads.items[event->thread]),
+                      .thread = thread_of(self, event),
                       .text = event->name,
                       .category = event->kind == NA_TORCH_MARK ? 0 : event->kind,
                       .type = event->kind == NA_TORCH_MARK ? NA_TYPE_MARK : NA_TYPE_PUSH_POP};
@@ -142,7 +165,7 @@ static int add_ranges(writer *self)
         if (!na_job_tick(self->job, i))
             return ECANCELED;
     }
-    return 0;
+    return self->lacks_memory ? ENOMEM : 0;
 }
 
 static void add_number(na_cell_cursor *cell, int64_t number)
@@ -252,7 +275,7 @@ static int write_file(writer *self, const char *output)
     self->file.strings = profile->names;
     profile->names = (na_strings){0};
     add_names(self);
-    error = self->lacks_memory ? ENOMEM : add_ranges(self);
+    error = add_ranges(self);
     error = na_trace_file_close(&self->file, error, self->job);
     for (unsigned kind = 0; !error && kind < NA_COUNT(tables); kind++)
         if (tables[kind].name && profile->counts[kind])
