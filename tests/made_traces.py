@@ -91,10 +91,11 @@ class Made:
         return path
 
 
-def random_trace(seed, size=120, equal_starts=True):
+def random_trace(seed, size=120, equal_starts=True, like_real=False):
     """Several processes and threads with all kinds of ranges and of GPU work, in shuffled rows.
 
     Times are drawn from a wide span, so the ties that nsys breaks by no rule do not occur.
+    `like_real` gives each process a main thread, and no range both a text and a registered one.
     """
     draw = random.Random(seed)
     made = Made()
@@ -104,11 +105,13 @@ def random_trace(seed, size=120, equal_starts=True):
                 draw.choice(["lib", "app", "io"]) + str(domain), -9, None, DOMAIN, pid, 1, domain
             )
         correlations = itertools.count(1)
-        for tid in draw.sample(range(1, 9000), draw.randint(1, 3)):
+        for tid in [pid] * like_real + draw.sample(range(1, 9000), draw.randint(1, 3)):
             spans = _add_ranges(made, draw, pid, tid, size, equal_starts)
             _add_calls(made, draw, pid, tid, spans, correlations)
         made.kernel("orphan<int>", 5, draw.randint(6, 9000), 10**6, pid)
         made.event("last", 10**9 + 77, None, MARK, pid)
+    for row in made.rows["NVTX_EVENTS"] if like_real else ():
+        row["text"] = None if "textId" in row else row["text"]
     return _complete(made, draw)
 
 

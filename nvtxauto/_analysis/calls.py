@@ -138,6 +138,8 @@ class Choice:
             yield Note("call-numbers", "", f"{text}. Record without it")
         elif not self.is_numbered_as_run:
             text = "the calls are numbered from the start of this trace, not of the run"
+            if self.trace._narrowed_in_time:
+                text += ", and those at the ends of the selected time are clipped to it"
             yield Note("call-numbers", "", text)
 
 

@@ -15,6 +15,7 @@ from nvtxauto._analysis.trace import (
     MEMORY,
     RANGES,
     SETUPS,
+    TABLES,
     Trace,
 )
 from nvtxauto._base.errors import OptionError, TraceError
@@ -139,7 +140,7 @@ def time_unit(unit: str) -> int:
 
 def parts_for(specs: Iterable[str]) -> int:
     """Return the parts of a trace that these reports, by their current names, are made from."""
-    parts = 0
+    parts = TABLES
     for name, *options in (spec.split(":") for spec in specs):
         parts |= REPORTS[name].also_reads
         for kind in REPORTS[name].needs:
@@ -151,7 +152,7 @@ def parts_for(specs: Iterable[str]) -> int:
 
 def has_data(trace: Trace, spec: str) -> bool:
     """Say whether the trace holds the kinds of events that a report, by its current name, needs."""
-    return all(trace._counts[kind] for kind in REPORTS[spec.split(":")[0]].needs)
+    return all(trace._for_tables._counts[kind] for kind in REPORTS[spec.split(":")[0]].needs)
 
 
 def choose_reports(
@@ -190,11 +191,13 @@ def make_report(
     trace: Trace, spec: str, unit: str = "ns", progress: Progress | None = None
 ) -> Table:
     name, *options = check_name(spec).split(":")
-    unit_number = time_unit(unit)
+    unit_number, trace = time_unit(unit), trace._for_tables
     for kind in REPORTS[name].needs:
         # With ranges of the other style alone, the report is just empty.
         parts, what, remedy = _KINDS[kind]
-        if not trace._counts["ranges" if parts == RANGES else kind]:
+        is_there = trace._counts["ranges" if parts == RANGES else kind]
+        # As in nsys, so is one whose data --filter-time or --filter-nvtx left out.
+        if not (is_there or trace._overlap.parts & parts):
             if trace._filtered:
                 what, remedy = f"{what} that pass the filters", "Widen them, or leave them out"
             raise TraceError(f"no {name} for {printable(trace.path)}: it has no {what}. {remedy}")
@@ -215,7 +218,8 @@ def _make_table(
     title = REPORTS[name].title if name in REPORTS else _LISTINGS[name]
     bits = sum(_OPTION_BITS[option] for option in set(options))
     try:
-        return Table(name, title, *_trace.report(trace._capsule, name, bits, unit, progress))
+        capsule = trace._for_tables._capsule
+        return Table(name, title, *_trace.report(capsule, name, bits, unit, progress))
     except ValueError as error:
         why = f"{error.args[0]}. Narrow it with --start, --end or --exclude-name, or use "
         why += "`nvtxauto tree`"

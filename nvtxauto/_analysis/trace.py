@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from nvtxauto._analysis import Progress, StrPath, source
+from nvtxauto._analysis import Progress, StrPath, overlap, source
 from nvtxauto._analysis.facts import Facts
 from nvtxauto._analysis.notes import notes_of
 from nvtxauto._base.errors import OptionError
@@ -22,8 +22,12 @@ _TIME_LIMIT = LIMIT - 1
 
 # The parts of a trace that can be read, as in read.h. Only reports need the last two.
 RANGES, CALLS, KERNELS, MEMORY, GRAPHS, SETUPS, LAUNCHED_IN = (1 << bit for bit in range(7))
-EVENTS = RANGES | CALLS | KERNELS | MEMORY | GRAPHS
-_ALL_PARTS = EVENTS | SETUPS | LAUNCHED_IN
+_WORK = KERNELS | MEMORY | GRAPHS
+_EVENTS = RANGES | CALLS | _WORK
+_READABLE = _EVENTS | SETUPS | LAUNCHED_IN
+# What the parts are read for. The two differ only as `overlap` says.
+TABLES, _TREES = 1 << 7, 1 << 8
+FOR_TREES, FOR_ANYTHING = _EVENTS | _TREES, _READABLE | TABLES | _TREES
 
 
 class _Filters(NamedTuple):
@@ -41,6 +45,7 @@ class _Time(NamedTuple):
     start: int
     end: int
     calls: list[tuple[int, int]]
+    overlapping: overlap.Overlap | None = None
 
 
 _ALL_TIME = _Time(-_TIME_LIMIT, _TIME_LIMIT, [])
@@ -61,6 +66,7 @@ class Trace:
         path: str,
         capsule: object,
         repairs: dict[str, int],
+        overlap_outcome: tuple[int, ...],
         filtered: bool,
         filters_ranges: bool,
         narrowed_in_time: bool,
@@ -72,6 +78,8 @@ class Trace:
         self._filtered, self._filters_ranges = filtered, filters_ranges
         self._narrowed_in_time = narrowed_in_time
         self._payloads = payloads
+        self._overlap = overlap.Outcome(*overlap_outcome)
+        self._unclipped: Trace | None = None
         self._facts = facts = Facts(capsule)
         # A process is its pid and name. A thread is the index of its process, its tid and name.
         processes, self._threads, self._counts = _trace.contents(capsule)
@@ -81,6 +89,10 @@ class Trace:
         ]
         #: What the trace lacks, what was repaired in reading it, and advice on its run.
         self.notes = distinct(notes_of(facts, repairs | self._counts))
+
+    @property
+    def _for_tables(self) -> Trace:
+        return self._unclipped or self
 
 
 def load(
@@ -99,15 +111,19 @@ def load(
     exclude_name: Patterns = None,
     exclude_domain: Patterns = None,
     exclude_category: Patterns = None,
+    filter_time: str | None = None,
+    filter_nvtx: str | None = None,
     progress: Progress | None = None,
-    _parts: int = _ALL_PARTS,
+    _parts: int = FOR_ANYTHING,
 ) -> Trace:
     """Read a SQLite trace, a spool or a .nsys-rep. The file is never changed.
 
     `per_domain` nests each domain apart, and `payloads` adds the numeric payloads to `ranges()`.
     `start` and `end` are nanoseconds, or text with a unit; ranges are clipped to them. `call`
     keeps the time of some calls of a function or range: "step:13", "step:10-12" or "step:2-", or
-    several such. The other filters take a shell pattern or several.
+    several such. `filter_time` and `filter_nvtx` are the flags of `nsys stats`, as in "1s/2s" and
+    "step@domain/3": tables keep, whole, what overlaps that time, and all else is clipped to it.
+    The other filters take a shell pattern or several.
     `progress(stage, done, total)` is called now and then.
     """
     given = os.fsdecode(path)
@@ -116,6 +132,7 @@ def load(
     if last < first:
         raise OptionError(f"end ({end}) is before start ({start}): swap them")
     calls = _calls(call)
+    overlapping = overlap.parse(filter_time, filter_nvtx)
     filters = _Filters(
         name_patterns("name", name),
         name_patterns("exclude_name", exclude_name),
@@ -129,12 +146,37 @@ def load(
     with source.database_of(given, progress) as database:
         read = partial(_read, given, database, progress)
         spans = _spans_of_calls(read, calls, filters.process) if calls else []
-        if calls and not any(begun <= last and ended >= first for begun, ended in spans):
-            raise OptionError(
-                f"the selected calls run from {min(spans)[0]}ns to {max(e for _, e in spans)}ns, "
-                "and none of them between start and end: widen those, or leave them out"
-            )
-        return read(filters, _Time(first, last, spans), _parts, per_domain, payloads)
+        time = _checked(_Time(first, last, spans, overlapping))
+        read_selected = partial(read, filters, per_domain=per_domain, payloads=payloads)
+        if overlapping is None:
+            return read_selected(time, _parts)
+        trace = whole = read_selected(time, _parts if _parts & TABLES else 0)
+        if _parts & _TREES:
+            trace = read_selected(_clipped(time, overlapping, whole._overlap), FOR_TREES)
+            trace._unclipped = whole if _parts & TABLES else None
+        trace.notes += overlap.notes_on_overlap(trace._for_tables._overlap, bool(_parts & RANGES))
+        return trace
+
+
+def _checked(time: _Time) -> _Time:
+    first, last, spans, _ = time
+    if spans and not any(begun <= last and ended >= first for begun, ended in spans):
+        raise OptionError(
+            f"the selected calls run from {min(spans)[0]}ns to {max(e for _, e in spans)}ns, "
+            "and none of them between start and end: widen those, or leave them out"
+        )
+    return time
+
+
+def _clipped(time: _Time, overlapping: overlap.Overlap, found: overlap.Outcome) -> _Time:
+    """Select the time that the filter found as `start` and `end` do, or for a range as `call`."""
+    first, last = max(time.start, found.start), min(time.end, found.end)
+    if last < first:
+        raise OptionError("the time of the filter is not between start and end: leave those out")
+    if overlapping.range is None:
+        return _checked(_Time(first, last, time.calls))
+    threads = overlapping._replace(threads_only=True)
+    return _checked(_Time(first, last, time.calls or [(first, last)], threads))
 
 
 def _read(
@@ -143,20 +185,30 @@ def _read(
     progress: Progress | None,
     filters: _Filters,
     time: _Time,
-    parts: int = EVENTS,
+    parts: int = _EVENTS,
     per_domain: bool = False,
     payloads: bool = False,
 ) -> Trace:
     in_time = time != _ALL_TIME
-    if filters.process or filters.thread:  # NVTX events give them names.
+    start, end, calls, overlapping = time
+    seeks_range = overlapping and overlapping.range is not None
+    if seeks_range or filters.process or filters.thread:  # NVTX events also name these two.
         parts |= RANGES
-    if in_time or filters.thread:  # GPU work is selected by its launch.
+    if parts & _WORK and (in_time or filters.thread):  # It is selected by its launch.
         parts |= CALLS
-    switches = _ALL_PARTS & ~parts, per_domain, payloads
+    switches = _READABLE & ~parts, per_domain, payloads
     try:
-        read = _trace.read(os.fsencode(database), *switches, *time, filters, progress)
+        read = _trace.read(
+            os.fsencode(database), *switches, start, end, calls, filters, overlapping, progress
+        )
     except ValueError as error:
         match error.args:
+            case str(cause), "range" if overlapping:
+                raise OptionError(
+                    f"cannot filter {printable(given)} by {overlapping.range!r}: "
+                    f"{printable(cause)}. `stats -r nvtx_sum` lists the ranges as DOMAIN:NAME, "
+                    "and --call FUNC:N takes a function's name"
+                ) from None
             case str(cause), str(kind) if kind in source.REMEDIES:
                 source.refuse(given, cause, source.REMEDIES[kind])
         raise  # from `progress`

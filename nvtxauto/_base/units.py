@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 __builtins__ = UNPATCHED
 
 LIMIT = 2**62
-_TIMES = {
+TIMES = {
     **dict.fromkeys(("ns", "nsec"), 1),
     **dict.fromkeys(("us", "\u00b5s", "\u03bcs", "usec"), 10**3),
     **dict.fromkeys(("ms", "msec"), 10**6),
@@ -46,5 +46,5 @@ def quantity(text: str, units: Mapping[str, float]) -> float | None:
 
 def nanoseconds(text: str) -> int | None:
     """Return a time in nanoseconds, or None. Only zero is the same time without its unit."""
-    amount = 0 if text.strip() == "0" else quantity(text, _TIMES)
+    amount = 0 if text.strip() == "0" else quantity(text, TIMES)
     return None if amount is None else round(amount)

@@ -1,6 +1,7 @@
 """Reads traces, and makes and writes their reports.
 
-Input that is refused raises ValueError(cause, kind), of the kind "format", "damage" or "nesting".
+Input that is refused raises ValueError(cause, kind), of the kind "format", "damage" or "nesting",
+or "range" if that of the overlap filter is not there.
 """
 
 from collections.abc import Callable
@@ -17,12 +18,13 @@ def read(
     end: int,
     calls: list[tuple[int, int]],
     patterns: tuple[tuple[bytes, ...], ...],
+    overlap: tuple[int, int, str | None, int, bool] | None,
     progress: _Progress,
     /,
-) -> tuple[object, dict[str, int]]:
-    """Return the trace's capsule, and counts of what was repaired.
+) -> tuple[object, dict[str, int], tuple[int, ...]]:
+    """Return the trace's capsule, counts of what was repaired, and what the overlap filter did.
 
-    `skipped` are the parts to do without, as in read.h.
+    `skipped` are the parts to do without. They and `overlap` are as in read.h.
     With `calls`, only their time is kept; one of them must touch that from `start` to `end`.
     `patterns` are: names, domains and categories to include and to exclude; processes; threads.
     """

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from nvtxauto._analysis.calls import Choice
-from nvtxauto._analysis.trace import load
+from nvtxauto._analysis.trace import FOR_TREES, load
 from nvtxauto._base import numbers
 from nvtxauto._views.terminal import calls as view
 from nvtxauto._views.terminal import styled, table
@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--slowest", type=numbers.positive, metavar="N", help="list the N longest calls")
     add("-f", "--format", choices=("text", "csv", "json"), default="text")
     add("--process", action="append", metavar="GLOB", help="keep the processes that match")
+    reading.add_nsys_filters(parser)
     return parser
 
 
@@ -37,7 +38,10 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     slowest = min(options.slowest or 0, _MOST)
     with terminal_progress() as progress:
-        trace = load(options.trace, process=options.process, progress=progress)
+        filters = {
+            name: getattr(options, name) for name in ("process", "filter_time", "filter_nvtx")
+        }
+        trace = load(options.trace, progress=progress, _parts=FOR_TREES, **filters)
     choice = Choice(trace, options.function)
     for note in (*trace.notes, *choice.notes()):
         reading.say(note)

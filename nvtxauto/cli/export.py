@@ -8,7 +8,8 @@ import sys
 from typing import BinaryIO
 
 from nvtxauto._analysis import folders, source
-from nvtxauto._analysis.reports import check_name
+from nvtxauto._analysis.reports import PAGE_REPORTS, check_name, parts_for
+from nvtxauto._analysis.trace import FOR_TREES, RANGES, TABLES
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.text import printable
 from nvtxauto._views.exports import trace as writers
@@ -113,7 +114,8 @@ def _export(name: str, options: argparse.Namespace, file: BinaryIO, folder: str)
             writers.write_sqlite(options.traces[0], file, progress)
         return
     payloads = name in ("perfetto", "parquet")
-    trace = reading.load_selected(options.traces[0], options, payloads=payloads)
+    parts = TABLES | RANGES if name == "parquet" else FOR_TREES
+    trace = reading.load_selected(options.traces[0], options, payloads=payloads, parts=parts)
     with terminal_progress() as progress:
         getattr(writers, f"write_{name}")(trace, file, progress)
 
@@ -126,9 +128,10 @@ def _report(options: argparse.Namespace, folder: str) -> str:
     paths = [path for given in options.traces for path in reading.each_trace([given])]
     names = [os.path.basename(os.path.abspath(path)) for path in paths]
     titles = names if len(set(names)) == len(names) else paths
+    parts = FOR_TREES | parts_for(reports or PAGE_REPORTS)
 
     def section(path: str, title: str) -> Section:
-        trace = reading.load_selected(path, options, one_of_many=len(names) > 1)
+        trace = reading.load_selected(path, options, one_of_many=len(names) > 1, parts=parts)
         with terminal_progress() as progress:
             return prepare(
                 trace,

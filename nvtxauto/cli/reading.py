@@ -9,7 +9,7 @@ from typing import Any
 
 from nvtxauto._analysis import folders
 from nvtxauto._analysis.notes import counted
-from nvtxauto._analysis.trace import EVENTS, Trace, load
+from nvtxauto._analysis.trace import FOR_TREES, Trace, load
 from nvtxauto._base.text import printable
 from nvtxauto._views.terminal.progress import terminal_progress
 
@@ -31,11 +31,13 @@ def new_parser(command: str, description: str, **more: Any) -> argparse.Argument
     parser = argparse.ArgumentParser(
         f"nvtxauto {command}", None, description, allow_abbrev=False, **more
     )
-    add = parser.add_argument_group("selection (--call and each GLOB can be repeated)").add_argument
+    group = parser.add_argument_group("selection (--call and each GLOB can be repeated)")
+    add = group.add_argument
     add("--start", metavar="TIME", help="keep what comes after this time, such as 1.5s")
     add("--end", metavar="TIME", help="keep what comes before this time")
     during = "keep what happens during these calls, such as step:13, step:10-12 or step:2-"
     add("--call", action="append", metavar="FUNC:N", help=during)
+    add_nsys_filters(group)
     for name, meaning in _PATTERNS.items():
         flags = [f"--{name.replace('_', '-')}"]
         if name in ("domain", "category"):  # as `run` spells them
@@ -43,6 +45,13 @@ def new_parser(command: str, description: str, **more: Any) -> argparse.Argument
         add(*flags, dest=name, action="append", metavar="GLOB", help=meaning)
     add("--per-domain", action="store_true", help="nest the ranges of each domain apart")
     return parser
+
+
+def add_nsys_filters(parser: argparse._ActionsContainer) -> None:
+    by_time = "as in nsys, keep what overlaps this time, such as 1.5s/2s; reports keep it whole"
+    parser.add_argument("--filter-time", metavar="START/END", help=by_time)
+    by_range = "the same with the time and the thread of a range; INDEX counts from 0"
+    parser.add_argument("--filter-nvtx", metavar="NAME[@DOMAIN][/INDEX]", help=by_range)
 
 
 def add_tree_flags(parser: argparse.ArgumentParser, verb: str) -> None:
@@ -57,10 +66,10 @@ def add_raw_flag(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument("--raw", action="store_true", help=meaning)
 
 
-def keywords(options: argparse.Namespace, parts: int = EVENTS) -> dict[str, Any]:
+def keywords(options: argparse.Namespace) -> dict[str, Any]:
     """Return the flags as keywords of `load`."""
-    names = "start", "end", "call", "per_domain", *_PATTERNS
-    return {name: getattr(options, name) for name in names} | {"_parts": parts}
+    names = "start", "end", "call", "filter_time", "filter_nvtx", "per_domain", *_PATTERNS
+    return {name: getattr(options, name) for name in names}
 
 
 def load_selected(
@@ -69,11 +78,11 @@ def load_selected(
     *,
     payloads: bool = False,
     one_of_many: bool = False,
-    parts: int = EVENTS,
+    parts: int = FOR_TREES,
 ) -> Trace:
     """Load a trace with progress on a terminal, and print its notes unless `--quiet` is on."""
     with terminal_progress() as progress:
-        trace = load(path, payloads=payloads, progress=progress, **keywords(options, parts))
+        trace = load(path, payloads=payloads, progress=progress, _parts=parts, **keywords(options))
     if not getattr(options, "quiet", False):
         for note in trace.notes:
             say(f"{path}: {note}" if one_of_many else note)

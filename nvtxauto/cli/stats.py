@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nvtxauto._analysis import Progress, folders, reports
+from nvtxauto._analysis import Progress, folders, overlap, reports
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._base.errors import Error, OptionError, TraceError
@@ -30,6 +31,7 @@ class Job(NamedTuple):
     report: str
     format: Format
     output: str  # _CONSOLE, @COMMAND, or the start of a file's name
+    filter: str = ""  # as it appears in that name
 
     @property
     def to_file(self) -> bool:
@@ -38,7 +40,8 @@ class Job(NamedTuple):
     @property
     def path(self) -> str:
         suffix = "txt" if self.format.name in ALIGNED else self.format.name
-        return f"{self.output}_{self.report.replace(':', '_')}.{suffix}"
+        name, *options = self.report.split(":")
+        return f"{self.output}_{'_'.join([name + self.filter, *options])}.{suffix}"
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -86,6 +89,7 @@ def main(arguments: list[str]) -> int:
         options.timeunit,
         base=folders.stem_of(options.sqlite or options.trace),
     )
+    jobs = [job._replace(filter=_filter_in_file_names(options)) for job in jobs]
     parts = reports.parts_for(job.report for job in jobs)
     trace = reading.load_selected(_export_if_asked(options), options, parts=parts)
     if not options.report:
@@ -94,6 +98,15 @@ def main(arguments: list[str]) -> int:
     for note in () if options.quiet else reports.notes_on_filters(trace, shown):
         reading.say(note)
     return _run(jobs, trace, options)
+
+
+def _filter_in_file_names(options: argparse.Namespace) -> str:
+    chosen = overlap.parse(options.filter_time, options.filter_nvtx)
+    if chosen is None:
+        return ""
+    if chosen.range is None:
+        return f"_start={chosen.start}_end={chosen.end}"
+    return "_nvtx=" + re.sub(r"[/:\\]", "-", options.filter_nvtx)
 
 
 def _split_lists(values: Sequence[str] | None, default: str) -> list[str]:

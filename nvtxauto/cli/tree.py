@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from nvtxauto._analysis.trace import FOR_TREES
 from nvtxauto._analysis.tree import SORTS, Node, Shape, build_tree, make_shape
 from nvtxauto._base import numbers
 from nvtxauto._base.errors import OptionError, require
@@ -92,6 +93,7 @@ def _merge(options: argparse.Namespace, shape: Shape) -> Node:
     pool = _dask(options.dask) if options.dask else contextlib.nullcontext()
     with pool as executor, terminal_progress() as progress:
         keywords = shape._asdict() | reading.keywords(options)
+        keywords["_parts"] = FOR_TREES
         root = merge(options.traces, executor=executor, progress=progress, **keywords)
     # The ranks of a job mostly have the same notes, so each kind and subject gets one line.
     alike: dict[tuple[str, str], list[tuple[str, str]]] = {}

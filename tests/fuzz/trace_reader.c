@@ -138,6 +138,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .call_count = choice & 64 ? sizeof calls / sizeof *calls : 0,
         .name.exclude = choice & 4 ? patterns : NULL,
         .thread.include = choice & 128 ? patterns : NULL,
+        .overlap = {.is_set = choice & 16,
+                    .start = 150,
+                    .end = 600000000,
+                    .range = choice & 32 ? "step" : NULL},
     };
     char path[4096];
     const char *folder = getenv("TMPDIR");

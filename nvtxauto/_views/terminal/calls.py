@@ -38,7 +38,8 @@ def calls_lines(
             + f" Only {GROUPS} are shown."
             * (count > GROUPS)
         )
-    if worst := next((call for group in groups for call in _telling(group)), None):
+    worst = next((call for group in groups for call in _telling(group)), None)
+    if worst and not choice.trace._narrowed_in_time:  # --call counts in the whole trace.
         path, call = map(shlex.quote, (choice.trace.path, f"{choice.pattern}:{worst.number}"))
         texts.append(f"To look into one: nvtxauto tree {printable(path)} --call {printable(call)}")
     lines += [line for text in texts for line in styled.wrap(text, width, "dim")]

@@ -29,8 +29,12 @@ typedef struct {
     na_string domain;   /* empty for the default domain and for one that was never named */
     na_string category; /* its name, else its number in decimal; empty for none */
     uint32_t tag;       /* below tag_count; equal for labels with the same domain and name */
-    uint32_t color;     /* ARGB, 0 for none */
-    bool automatic;     /* in a domain of automatic ranges (docs/facts.md) */
+    /* The same two for nsys's reports, which do not know the name of a domain that was created
+     * outside the time of --filter-time or --filter-nvtx. */
+    na_string report_domain;
+    uint32_t report_tag;
+    uint32_t color; /* ARGB, 0 for none */
+    bool automatic; /* in a domain of automatic ranges (docs/facts.md) */
 } na_label;
 
 enum {

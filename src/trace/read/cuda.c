@@ -29,22 +29,21 @@ enum {
 };
 
 static const struct {
-    unsigned part;
     const char *table, *name;
     const char *columns;
     size_t column_count;
     const char *setup_columns; /* they follow the others */
 } gpu_tables[] = {
-    [NA_GPU_KERNEL] = {NA_PART_KERNELS, "CUPTI_ACTIVITY_KIND_KERNEL", "",
+    [NA_GPU_KERNEL] = {"CUPTI_ACTIVITY_KIND_KERNEL", "",
                        GPU_COLUMNS "demangledName? shortName? mangledName? ", DETAIL + 3,
                        SETUP_COLUMNS SHAPE_COLUMNS},
-    [NA_GPU_MEMCPY] = {NA_PART_MEMORY, "CUPTI_ACTIVITY_KIND_MEMCPY", "",
+    [NA_GPU_MEMCPY] = {"CUPTI_ACTIVITY_KIND_MEMCPY", "",
                        GPU_COLUMNS "bytes? srcKind? dstKind? copyKind? ", DETAIL + 4,
                        SETUP_COLUMNS},
-    [NA_GPU_MEMSET] = {NA_PART_MEMORY, "CUPTI_ACTIVITY_KIND_MEMSET", "[CUDA memset]",
+    [NA_GPU_MEMSET] = {"CUPTI_ACTIVITY_KIND_MEMSET", "[CUDA memset]",
                        GPU_COLUMNS "bytes? memKind? ", DETAIL + 2, SETUP_COLUMNS},
-    [NA_GPU_GRAPH] = {NA_PART_GRAPHS, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "[CUDA graph]",
-                      GPU_COLUMNS, DETAIL, SETUP_COLUMNS},
+    [NA_GPU_GRAPH] = {"CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "[CUDA graph]", GPU_COLUMNS, DETAIL,
+                      SETUP_COLUMNS},
 };
 
 /* Files before 2022.3 have no tables of these. */
@@ -330,7 +329,7 @@ static int read_half(cuda_reader *self, size_t half)
         char columns[512];
         snprintf(columns, sizeof columns, "%s%s", gpu_tables[kind].columns,
                  wants(self->reader, NA_PART_SETUPS) ? gpu_tables[kind].setup_columns : "");
-        if (wants(self->reader, gpu_tables[kind].part))
+        if (wants(self->reader, na_part_of_work(self->kind)))
             error = na_database_scan(database, gpu_tables[kind].table, columns, NA_ALL_ROWS,
                                      take_op, self);
     }
@@ -349,7 +348,8 @@ int na_read_cuda(na_reader *reader)
 {
     uint64_t total = 0;
     for (size_t i = 0; i <= NA_COUNT(gpu_tables); i++) {
-        if (!wants(reader, i < NA_COUNT(gpu_tables) ? gpu_tables[i].part : NA_PART_CALLS))
+        if (!wants(reader,
+                   i < NA_COUNT(gpu_tables) ? na_part_of_work((na_gpu_kind)i) : NA_PART_CALLS))
             continue;
         na_rows rows;
         const char *table = i < NA_COUNT(gpu_tables) ? gpu_tables[i].table : CALL_TABLE;

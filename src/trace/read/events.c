@@ -104,9 +104,6 @@ NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
 static int take_event(na_part *part, na_instant event, int64_t end)
 {
     part->last_event = later(part->last_event, later(event.time, end));
-    if (event.type != NA_EVENT_MARK && event.type != NA_EVENT_DOMAIN_NAME &&
-        event.type != NA_EVENT_CATEGORY_NAME && event.type != NA_EVENT_THREAD_NAME)
-        return 0;
     if (!NA_RESERVE(part->events, part->event_capacity, part->event_count + 1))
         return ENOMEM;
     part->events[part->event_count++] = event;

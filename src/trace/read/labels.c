@@ -9,7 +9,8 @@
 #include <stdlib.h>
 
 enum {
-    NAME_KEY_WIDTH = 3, /* process, domain, and category or 0 */
+    DOMAIN_KEY_WIDTH = 2, /* process and domain, with which a raw label begins */
+    NAME_KEY_WIDTH = 3,   /* process, domain, and category or 0 */
     /* A pattern that fits some range in one of these ways is not also read as a module or file. */
     BY_NAME = NA_FITS_EXACTLY | NA_FITS_FUNCTION | NA_FITS_NAME | NA_FITS_DEFINITION,
 };
@@ -22,6 +23,9 @@ typedef struct {
     /* Only with patterns for names: the module and file of each function, by its range's name; and
      * the addresses of the patterns that fit some range BY_NAME. */
     na_map functions, fit_by_name;
+    na_keys overlapping;     /* the process and number of the domains that were created within the
+                                overlap */
+    na_string sought_domain; /* for na_choose_overlap */
     na_keys labels, tags;
     size_t name_capacity, label_capacity;
     na_string facts_domain;
@@ -147,6 +151,40 @@ static int find_used(resolver *self, na_part *part)
     return 0;
 }
 
+static int find_sought(resolver *self, na_part *part)
+{
+    const na_trace *trace = self->reader->trace;
+    const char *sought = self->reader->options->overlap.range;
+    for (size_t i = 0; sought && i < part->labels.count; i++) {
+        na_meaning *meaning = &part->meanings[i];
+        size_t length = na_trace_length(trace, meaning->message);
+        if (!meaning->is_used ||
+            strncmp(sought, na_trace_text(trace, meaning->message), length) != 0)
+            continue;
+        na_string domain = name_of(self, raw_label(part, i), 0);
+        const char *rest = sought + length;
+        meaning->is_sought =
+            domain ? *rest == '@' && strcmp(rest + 1, na_trace_text(trace, domain)) == 0 : !*rest;
+        if (domain && !*rest)
+            self->sought_domain = domain;
+    }
+    return 0;
+}
+
+static int find_overlapping_domains(resolver *self, na_part *part)
+{
+    for (size_t i = 0; i < part->event_count; i++) {
+        const na_instant *event = &part->events[i];
+        uint32_t number;
+        if (event->type == NA_EVENT_DOMAIN_NAME &&
+            na_overlaps(self->reader, event->global_id, event->time, event->time) &&
+            !na_keys_add(&self->overlapping, raw_label(part, event->label), DOMAIN_KEY_WIDTH,
+                         &number))
+            return ENOMEM;
+    }
+    return 0;
+}
+
 static na_subject subject_of(const resolver *self, na_string name, na_string domain,
                              na_subject_texts *texts)
 {
@@ -240,9 +278,14 @@ static int add_label(resolver *self, const uint64_t *raw, na_meaning *meaning)
         self->reader->filters_automatic |= label.automatic;
         return 0;
     }
-    uint64_t key[] = {na_pair(label.domain, label.name), na_pair(label.category, label.color)};
+    uint32_t number;
+    if (na_keys_find(&self->overlapping, raw, DOMAIN_KEY_WIDTH, &number))
+        label.report_domain = label.domain;
+    uint64_t key[] = {na_pair(label.domain, label.name), na_pair(label.report_domain, label.name),
+                      na_pair(label.category, label.color)};
     if (!NA_RESERVE(trace->labels, self->label_capacity, trace->label_count + 1) ||
         !na_keys_add(&self->tags, key, 1, &label.tag) ||
+        !na_keys_add(&self->tags, key + 1, 1, &label.report_tag) ||
         !na_keys_add(&self->labels, key, NA_COUNT(key), &meaning->label))
         return ENOMEM;
     trace->labels[meaning->label] = label;
@@ -264,12 +307,22 @@ static int add_labels(resolver *self, na_part *part)
     return error;
 }
 
+typedef int pass(resolver *self, na_part *part);
+
+static int run_passes(resolver *self, pass *const *passes, size_t count)
+{
+    int error = 0;
+    for (size_t number = 0; number < count; number++)
+        for (size_t i = 0; !error && i < self->reader->part_count; i++)
+            error = passes[number](self, &self->reader->parts[i]);
+    return error;
+}
+
 int na_resolve_labels(na_reader *reader)
 {
-    static int (*const passes[])(resolver *, na_part *) = {
-        resolve_messages, collect_names, find_facts, assume_default_domain,
-        find_used,        try_patterns,  add_labels,
-    };
+    static pass *const naming[] = {resolve_messages,      collect_names, find_facts,
+                                   assume_default_domain, find_used,     find_sought};
+    static pass *const labelling[] = {find_overlapping_domains, try_patterns, add_labels};
     resolver self = {.reader = reader};
     uint64_t total = 0;
     for (size_t i = 0; i < reader->part_count; i++)
@@ -279,10 +332,14 @@ int na_resolve_labels(na_reader *reader)
                                &self.facts_domain)
                     ? 0
                     : ENOMEM;
-    for (size_t pass = 0; pass < NA_COUNT(passes); pass++)
-        for (size_t i = 0; !error && i < reader->part_count; i++)
-            error = passes[pass](&self, &reader->parts[i]);
+    if (!error)
+        error = run_passes(&self, naming, NA_COUNT(naming));
+    if (!error)
+        error = na_choose_overlap(reader, self.sought_domain);
+    if (!error)
+        error = run_passes(&self, labelling, NA_COUNT(labelling));
     na_keys_free(&self.named);
+    na_keys_free(&self.overlapping);
     na_keys_free(&self.labels);
     na_keys_free(&self.tags);
     na_map_free(&self.automatic);

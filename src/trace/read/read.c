@@ -138,7 +138,7 @@ int na_read(const char *path, const na_read_options *options, na_job *job, na_tr
         check_schema,      read_strings,      read_capture,     na_select_time,   na_read_events,
         na_read_cuda,      na_resolve_labels, na_list_threads,  na_collect_facts, na_select_threads,
         na_collect_costs,  na_collect_marks,  na_gather_ranges, na_link_cuda,     na_nest_ranges,
-        na_label_launches, measure_span,
+        na_label_launches, na_keep_overlap,   measure_span,
     };
     *outcome = (na_read_outcome){0};
     na_reader reader = {.path = path, .options = options, .job = job, .outcome = outcome};

@@ -9,6 +9,7 @@
 
 #define NA_TEXT_LIMIT (16 << 20) /* bytes in one name */
 #define NA_TOO_DEEP ELOOP        /* the error for nesting past NA_DEPTH_LIMIT */
+#define NA_NO_SUCH_RANGE ESRCH   /* the error for an overlap filter whose range is not there */
 #define NA_DAMAGED EBADMSG       /* the error for a trace whose bytes are wrong */
 
 /* Shell patterns. The list ends with NULL, and may be NULL itself. */
@@ -29,6 +30,30 @@ enum {
     NA_PART_LAUNCHED_IN = 64, /* that field of GPU work */
 };
 
+/* nsys's --filter-time and --filter-nvtx: keep, whole, each event that overlaps a span of time. GPU
+ * work goes by its own time, and not by its launch. */
+typedef struct {
+    bool is_set;
+    int64_t start, end; /* `end` is not part of it */
+    /* If not NULL, this range gives the time instead. It is a message or message@domain, and
+     * `instance` counts those ranges by start, from 0. Only its thread is kept then, or its whole
+     * process if that is the main thread. */
+    const char *range;
+    uint64_t instance;
+    bool threads_only; /* keep all the time of those threads */
+} na_overlap_filter;
+
+/* What such a filter did. */
+typedef struct {
+    int64_t start, end;
+    unsigned parts;         /* those that had events before it */
+    size_t reaching;        /* ranges that were kept, and reach past the time */
+    size_t ran_later;       /* GPU work that was left out, though its launch was kept */
+    size_t launched_before; /* and the reverse */
+    size_t threads;         /* that had ranges or calls, and were left out */
+    size_t unnamed;         /* ranges whose domain has no name in the reports */
+} na_overlap_outcome;
+
 typedef struct {
     unsigned skipped; /* parts. The tables that only they need are not read. */
     bool per_domain, payloads;
@@ -39,17 +64,19 @@ typedef struct {
     na_spell *calls;
     size_t call_count;
     na_filter name, domain, category, process, thread;
+    na_overlap_filter overlap; /* applies to what the others leave */
 } na_read_options;
 
 typedef struct {
     size_t repaired;   /* ranges whose times were on the system clock */
     size_t backwards;  /* ranges that ended before they started, and now take no time */
     size_t unfiltered; /* ranges in the file */
-    char problem[256]; /* what is wrong with the file, after EINVAL or NA_DAMAGED */
+    na_overlap_outcome overlap;
+    char problem[256]; /* what is wrong, after EINVAL, NA_DAMAGED or NA_NO_SUCH_RANGE */
 } na_read_outcome;
 
 /* Returns 0 and stores a trace that the caller owns, or returns ENOMEM, ECANCELED, NA_TANGLED,
- * NA_TOO_DEEP, NA_DAMAGED, or EINVAL for any other file that cannot be read. */
+ * NA_TOO_DEEP, NA_NO_SUCH_RANGE, NA_DAMAGED, or EINVAL for any other file that cannot be read. */
 int na_read(const char *path, const na_read_options *options, na_job *job, na_trace **trace,
             na_read_outcome *outcome);
 

@@ -11,6 +11,8 @@
 
 #include <errno.h>
 
+#define NA_TID_OF(global_id) ((uint32_t)(global_id)&0xFFFFFF)
+#define NA_PID_OF(global_id) NA_TID_OF((global_id) >> 24)
 #define NA_PROCESS_OF(global_id) ((uint64_t)(global_id) & ~UINT64_C(0xFFFFFF))
 
 /* NVTX_EVENTS.eventType */
@@ -43,6 +45,7 @@ typedef struct {
     uint32_t label; /* NA_NONE where a filter drops it, and for facts and names */
     uint8_t flags;
     bool is_fact, is_note, is_spent, is_used, is_automatic;
+    bool is_sought; /* it has the name that the overlap filter asks for */
 } na_meaning;
 
 /* The ranges of one thread and style in one part, by row. Their labels are raw. */
@@ -53,7 +56,7 @@ typedef struct {
     bool start_end;
 } na_thread_ranges;
 
-/* A row that is a mark or gives a name. */
+/* A row that is not a range: a mark, or one that gives a name, for the most part. */
 typedef struct {
     int64_t time;
     uint64_t global_id;
@@ -106,6 +109,11 @@ struct na_reader {
     bool filters_automatic; /* a filter drops some automatic ranges */
     na_cut *cuts;           /* by process, then by time */
     size_t cut_count;
+    /* What the overlap filter keeps, once na_choose_overlap has run. Without one, that is all. */
+    struct {
+        int64_t start, end, last_event;
+        uint64_t owner, owner_mask; /* these bits of a thread's global id must be the owner's */
+    } overlap;
 };
 
 int na_select_time(na_reader *reader);    /* spans.c: the trace's spans */
@@ -121,6 +129,53 @@ int na_gather_ranges(na_reader *reader);  /* gather.c: the lanes become one arra
 int na_link_cuda(na_reader *reader);      /* launches.c: which call launched what */
 int na_nest_ranges(na_reader *reader);    /* nest.c: order, cuts, parents, and calls' ranges */
 int na_label_launches(na_reader *reader); /* launched_in.c: the range around each launch */
+int na_keep_overlap(na_reader *reader); /* overlap.c: drops the rest, then links and nests again */
+
+/* overlap.c, for labels.c. `domain` is that of some range whose message alone is the sought name.
+ */
+int na_choose_overlap(na_reader *reader, na_string domain);
+
+/* launches.c: keeps the calls and the work that overlap, and links those. */
+int na_relink_cuda(na_reader *reader);
+
+static inline bool na_overlaps_time(const na_reader *reader, int64_t start, int64_t end)
+{
+    return start < reader->overlap.start ? end >= reader->overlap.start
+                                         : start < reader->overlap.end;
+}
+
+static inline bool na_keeps_thread(const na_reader *reader, uint64_t global_id)
+{
+    return ((global_id ^ reader->overlap.owner) & reader->overlap.owner_mask) == 0;
+}
+
+/* True if the overlap filter keeps an event of the thread with this global id. */
+static inline bool na_overlaps(const na_reader *reader, uint64_t global_id, int64_t start,
+                               int64_t end)
+{
+    return na_overlaps_time(reader, start, end) && na_keeps_thread(reader, global_id);
+}
+
+static inline bool na_call_overlaps(const na_reader *reader, const na_call *call)
+{
+    return na_overlaps(reader, reader->trace->threads[call->thread].global_id, call->start,
+                       call->end);
+}
+
+/* GPU work has no thread, and stays if it is of the same process. */
+static inline bool na_work_overlaps(const na_reader *reader, const na_gpu_op *op)
+{
+    uint64_t difference = reader->trace->processes[op->process].global_id ^ reader->overlap.owner;
+    return na_overlaps_time(reader, op->start, op->end) &&
+           !NA_PROCESS_OF(difference & reader->overlap.owner_mask);
+}
+
+static inline unsigned na_part_of_work(na_gpu_kind kind)
+{
+    return kind == NA_GPU_KERNEL  ? NA_PART_KERNELS
+           : kind == NA_GPU_GRAPH ? NA_PART_GRAPHS
+                                  : NA_PART_MEMORY;
+}
 
 /* The index of a thread or process that na_list_threads has met. */
 uint32_t na_thread_index(const na_trace *trace, uint64_t global_id);

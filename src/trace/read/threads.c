@@ -5,8 +5,6 @@
 #define ID_PRECEDES(a, b) (*(a) < *(b))
 NA_DEFINE_SORT(sort_ids, uint64_t, ID_PRECEDES)
 
-#define ID_MASK 0xFFFFFFU
-
 /* Threads and processes both begin with their global id. Returns NA_NONE for an unknown one. */
 static uint32_t search(const void *items, size_t count, size_t size, uint64_t global_id)
 {
@@ -74,14 +72,14 @@ static int make_lists(na_reader *reader, na_keys *threads, na_keys *processes)
         return ENOMEM;
     for (size_t i = 0; i < processes->count; i++) {
         uint64_t id = processes->words[i];
-        trace->processes[i] = (na_process){.global_id = id, .pid = (id >> 24) & ID_MASK};
+        trace->processes[i] = (na_process){.global_id = id, .pid = NA_PID_OF(id)};
     }
     trace->process_count = processes->count;
     for (size_t i = 0; i < threads->count; i++) {
         uint64_t id = threads->words[i];
         uint32_t process = na_process_index(trace, NA_PROCESS_OF(id));
         trace->threads[i] = (na_thread){
-            .global_id = id, .tid = id & ID_MASK, .process = process, .priority = NA_NO_VALUE};
+            .global_id = id, .tid = NA_TID_OF(id), .process = process, .priority = NA_NO_VALUE};
         na_slice_extend(&trace->processes[process].threads, i);
     }
     trace->thread_count = threads->count;

@@ -1,6 +1,6 @@
 /* Trace.gpu_work(): a row for each kernel, copy, memset and graph, by start. */
 #include "trace/gpu/links.h"
-#include "trace/reports/reports.h"
+#include "trace/reports/cuda_names.h"
 
 #include <stdlib.h>
 
@@ -21,6 +21,8 @@ static const na_field fields[] = {
     {"launch_end_ns", NA_INTEGER, 0, false},
     {"range_id", NA_INTEGER, 0, false},
     {"caller_id", NA_INTEGER, 0, false},
+    {"range", NA_TEXT, 0, false},
+    {"caller", NA_TEXT, 0, false},
     {"", NA_TEXT, 0, false},
 };
 
@@ -32,6 +34,13 @@ typedef struct {
 static na_cell id_of(const na_trace *trace, uint32_t range)
 {
     return range == NA_NONE ? na_null_cell() : na_integer_cell(trace->ranges[range].row);
+}
+
+static na_cell name_of(const na_trace *trace, uint32_t range)
+{
+    return range == NA_NONE
+               ? na_null_cell()
+               : na_string_cell(&trace->strings, trace->labels[trace->ranges[range].label].name);
 }
 
 static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
@@ -56,8 +65,12 @@ static bool fetch(const na_table *table, na_cursor *cursor, size_t row)
     *cell++ = call ? na_integer_cell(trace->threads[call->thread].tid) : na_null_cell();
     *cell++ = call ? na_integer_cell(call->start) : na_null_cell();
     *cell++ = call ? na_integer_cell(call->end) : na_null_cell();
-    *cell++ = id_of(trace, call ? call->range : NA_NONE);
-    *cell = id_of(trace, call ? na_caller_of(&((const listing *)table)->links, op->call) : NA_NONE);
+    uint32_t range = call ? call->range : NA_NONE;
+    uint32_t caller = call ? na_caller_of(&((const listing *)table)->links, op->call) : NA_NONE;
+    *cell++ = id_of(trace, range);
+    *cell++ = id_of(trace, caller);
+    *cell++ = name_of(trace, range);
+    *cell = name_of(trace, caller);
     return true;
 }
 
@@ -75,10 +88,7 @@ int na_gpu_work_listing(na_trace *trace, unsigned options, na_job *job, na_table
     self->table.fetch = fetch;
     self->table.destroy = destroy;
     self->table.row_count = trace->gpu_op_count;
-    for (size_t i = 0; i < trace->gpu_op_count; i++) {
-        size_t length = na_trace_length(trace, trace->gpu_ops[i].name) + strlen("kernel");
-        self->table.widest_row = length > self->table.widest_row ? length : self->table.widest_row;
-    }
+    self->table.widest_row = 2 * na_longest_cuda_name(trace) + strlen("kernel");
     int error = na_find_links(trace, job, &self->links);
     return na_table_finish(&self->table, error, table);
 }

@@ -251,7 +251,7 @@ typedef struct {
 static group *group_of(builder *self, const na_range *range)
 {
     uint64_t key =
-        na_pair(self->trace->labels[range->label].tag, range->flags & NA_RANGE_START_END);
+        na_pair(self->trace->labels[range->label].report_tag, range->flags & NA_RANGE_START_END);
     uint32_t number;
     if (!NA_RESERVE(self->groups, self->group_capacity, self->group_count + 1) ||
         !na_keys_add(&self->keys, &key, 1, &number))

@@ -124,7 +124,7 @@ static int add_thread(builder *self, size_t number)
     for (uint32_t i = 0; i < launchers.count; i++) {
         const na_launcher *launcher = &self->attribution.launchers[launchers.first + i];
         const na_range *range = &trace->ranges[launcher->range];
-        uint64_t tag = trace->labels[range->label].tag;
+        uint64_t tag = trace->labels[range->label].report_tag;
         sorted[i] = (sorted_launcher){tag << 1 | (range->flags & NA_RANGE_START_END), launcher};
     }
     int error = sort_launchers(sorted, launchers.count, self->job);

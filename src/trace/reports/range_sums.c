@@ -30,7 +30,7 @@ static int add_rows(const na_trace *trace, bool start_end, bool shows_style, na_
         na_slice slice = start_end ? thread->start_end : thread->ranges;
         for (size_t i = slice.first; !error && i < slice.first + slice.count; i++) {
             const na_range *range = &trace->ranges[i];
-            group *into = &groups[trace->labels[range->label].tag];
+            group *into = &groups[trace->labels[range->label].report_tag];
             into->example = range;
             if (!na_samples_add(&into->durations, na_range_length(trace, range)))
                 error = ENOMEM;

@@ -44,7 +44,8 @@ int na_summary_finish(na_summary *summary, int error, const na_order *order, na_
 /* Writes domain:message. */
 static inline void na_put_range_name(na_output *out, const na_trace *trace, const na_label *label)
 {
-    na_put(out, na_trace_text(trace, label->domain), na_trace_length(trace, label->domain));
+    na_put(out, na_trace_text(trace, label->report_domain),
+           na_trace_length(trace, label->report_domain));
     na_put_char(out, ':');
     na_put(out, na_trace_text(trace, label->name), na_trace_length(trace, label->name));
 }

@@ -48,19 +48,37 @@ static int to_calls(PyObject *list, void *address)
     return 1;
 }
 
+/* A converter for None, or for the fields of an overlap filter from `start` on. */
+static int to_overlap(PyObject *value, void *address)
+{
+    long long start, end;
+    unsigned long long instance;
+    const char *range;
+    int threads_only;
+    if (value == Py_None)
+        return 1;
+    if (!PyArg_ParseTuple(value, "LLzKp", &start, &end, &range, &instance, &threads_only))
+        return 0;
+    *(na_overlap_filter *)address =
+        (na_overlap_filter){true, start, end, range, instance, threads_only};
+    return 1;
+}
+
 static PyObject *read_trace(const char *path, const na_read_options *options, PyObject *progress)
 {
     na_python_job call;
     na_trace *trace = NULL;
     na_read_outcome outcome;
     int error = na_read(path, options, na_python_begin(&call, progress), &trace, &outcome);
-    bool refused = error == EINVAL || error == NA_DAMAGED;
+    bool refused = error == EINVAL || error == NA_DAMAGED || error == NA_NO_SUCH_RANGE;
     if (!na_python_end_or_refuse(&call, refused ? 0 : error)) {
         na_trace_free(trace);
         return NULL;
     }
     if (refused) {
-        na_python_refuse(error == NA_DAMAGED ? "damage" : "format",
+        na_python_refuse(error == NA_DAMAGED ? "damage"
+                         : error == EINVAL   ? "format"
+                                             : "range",
                          PyUnicode_FromFormat("%s", outcome.problem));
         return NULL;
     }
@@ -69,9 +87,14 @@ static PyObject *read_trace(const char *path, const na_read_options *options, Py
         na_trace_free(trace);
         return NULL;
     }
-    return Py_BuildValue("N{snsnsnsn}", capsule, "clock", (Py_ssize_t)outcome.repaired, "backwards",
-                         (Py_ssize_t)outcome.backwards, "unfiltered",
-                         (Py_ssize_t)outcome.unfiltered, "open", (Py_ssize_t)trace->open_count);
+    const na_overlap_outcome *overlap = &outcome.overlap;
+    return Py_BuildValue("N{snsnsnsn}(LLInnnnn)", capsule, "clock", (Py_ssize_t)outcome.repaired,
+                         "backwards", (Py_ssize_t)outcome.backwards, "unfiltered",
+                         (Py_ssize_t)outcome.unfiltered, "open", (Py_ssize_t)trace->open_count,
+                         (long long)overlap->start, (long long)overlap->end, overlap->parts,
+                         (Py_ssize_t)overlap->reaching, (Py_ssize_t)overlap->ran_later,
+                         (Py_ssize_t)overlap->launched_before, (Py_ssize_t)overlap->threads,
+                         (Py_ssize_t)overlap->unnamed);
 }
 
 PyObject *na_python_read(PyObject *module, PyObject *arguments)
@@ -86,11 +109,11 @@ PyObject *na_python_read(PyObject *module, PyObject *arguments)
                          &options.domain.include,   &options.domain.exclude,
                          &options.category.include, &options.category.exclude,
                          &options.process.include,  &options.thread.include};
-    if (PyArg_ParseTuple(arguments, "yIppLLO&(O&O&O&O&O&O&O&O&)O", &path, &options.skipped,
+    if (PyArg_ParseTuple(arguments, "yIppLLO&(O&O&O&O&O&O&O&O&)O&O", &path, &options.skipped,
                          &per_domain, &payloads, &start, &end, to_calls, &options, to_globs,
                          lists[0], to_globs, lists[1], to_globs, lists[2], to_globs, lists[3],
                          to_globs, lists[4], to_globs, lists[5], to_globs, lists[6], to_globs,
-                         lists[7], &progress)) {
+                         lists[7], to_overlap, &options.overlap, &progress)) {
         options.per_domain = per_domain;
         options.payloads = payloads;
         options.has_span = start > -NA_TIME_LIMIT || end < NA_TIME_LIMIT;
