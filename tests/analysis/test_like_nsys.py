@@ -11,6 +11,7 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 from made_traces import PUSH_POP, START_END, Made, random_trace, tied_trace
@@ -132,6 +133,31 @@ def test_formats(nsys, tmp_path, format):
     reports += UNSTORED if format in ("column", "json") else []
     ours, theirs = written_files(nsys, trace, reports, "-f", format)
     ours = {name: [line.replace(r"\u003c", "<") for line in ours[name]] for name in ours}
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    "flag", ["time=200ms/0.6s", "time=/3e8", "nvtx=step/2", "nvtx=load@lib1", "nvtx=caf\u00e9/1"]
+)
+def test_filters(nsys, tmp_path, flag):
+    trace = random_trace(2, equal_starts=False, like_real=True).save(tmp_path / "random.sqlite")
+    ours, theirs = written_files(nsys, trace, [*REPORTS, *NVTX_NAMED], f"--filter-{flag}")
+    assert ours == theirs
+    assert sum(map(bool, theirs.values())) > 20
+
+
+@pytest.mark.parametrize("times", ["101/202", "302/302"])
+def test_events_at_the_bounds_of_a_filter(nsys, tmp_path, times):
+    trace = tied_trace(1).save(tmp_path / "ties.sqlite")
+    reports = ["cuda_gpu_trace", "cuda_api_trace", "cuda_kern_exec_trace"]
+    ours, theirs = written_files(nsys, trace, reports, "--filter-time", times)
+    assert ours == theirs
+
+
+def test_a_filter_on_a_real_trace(nsys, shared_trace, tmp_path):
+    trace = Path(shutil.copy(shared_trace("torch-train-autograd"), tmp_path))
+    reports = ["nvtx_gpu_proj_trace", "nvtx_kern_sum", "cuda_gpu_trace:nvtx-name"]
+    ours, theirs = written_files(nsys, trace, reports, "--filter-nvtx", "Batch 3")
     assert ours == theirs
 
 

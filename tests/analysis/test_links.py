@@ -63,6 +63,7 @@ def test_a_helper_that_runs_python_keeps_its_time_and_hands_over_work_and_waits(
     assert times(linked) == times(plain) and linked.total_ns == plain.total_ns
     work, names = loaded.gpu_work(), {row[0]: row[3] for row in loaded.ranges()}
     callers = [names.get(row[work.columns.index("caller_id")]) for row in work]
+    assert callers == [row[work.columns.index("caller")] for row in work]
     assert callers == [None] * 3 + ["backward"] * 2
 
 
