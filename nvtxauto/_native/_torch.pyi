@@ -13,6 +13,7 @@ class _Summary(TypedDict):
     calls: int  # of a GPU's runtime or driver
     mended: int  # events that were not valid JSON
     unreadable: int
+    unsized: int  # copies whose size the file lacks
     unknown: int  # events of other categories
     unknown_category: str
 

@@ -157,6 +157,8 @@ def _lacks(summary: _Summary, processes: int) -> Iterator[tuple[str, str]]:
         yield "no-gpu", text
     if has_work and not summary["calls"]:
         yield "no-launches", "the trace has no launch calls, so its GPU work belongs to no range"
+    if count := summary["unsized"]:
+        yield "no-sizes", f"the trace has no size for {count:,} of the copies, which count as 0 B"
     if count := summary["mended"]:
         yield "mended", f"mended the invalid JSON of {count:,} of the events"
     if count := summary["unreadable"]:

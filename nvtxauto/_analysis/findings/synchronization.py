@@ -24,7 +24,7 @@ _WRITING = (
 )
 _COPYING = (
     "Copy asynchronously: pass non_blocking=True, or use cudaMemcpyAsync, and synchronise only "
-    "where the data is read."
+    "where the data is read. Either needs pinned memory on the host."
 )
 _PLAIN = (
     "Take torch.cuda.synchronize() out of the loop. To time steps, record CUDA events and read "

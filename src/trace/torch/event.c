@@ -175,7 +175,8 @@ static bool add_cpu_event(na_torch_profile *profile, yyjson_val *event, na_cpu_e
         added.id = number_of(FIELD(arguments, "correlation"));
         yyjson_val *size = FIELD(arguments, "bytes");
         int64_t bytes = number_of(size ? size : FIELD(arguments, "size"));
-        if (bytes > 0 && !na_map_put(&profile->bytes_of_calls, (uint64_t)added.id, (uint64_t)bytes))
+        if (bytes > 0 && added.id != NA_ABSENT &&
+            !na_map_put(&profile->bytes_of_calls, (uint64_t)added.id, (uint64_t)bytes))
             return false;
     } else {
         added.id = number_of(FIELD(arguments, "External id"));

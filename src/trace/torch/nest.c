@@ -41,8 +41,8 @@ static bool may_overlap(const na_cpu_event *a, const na_cpu_event *b)
 static void fit_into(open_event *caller, na_cpu_event *event)
 {
     int64_t excess = event->end - caller->event->end;
-    bool is_mostly_inside = event->end - caller->stated_end <= caller->stated_end - event->start;
-    if (excess > 0 && excess <= ROUNDING_NS && is_mostly_inside &&
+    int64_t outside = event->end - caller->stated_end, inside = caller->stated_end - event->start;
+    if (excess > 0 && outside <= ROUNDING_NS && outside <= inside &&
         !may_overlap(caller->event, event)) {
         event->end -= excess;
         event->start -= excess;

@@ -64,6 +64,7 @@ typedef struct {
     na_map bytes_of_calls; /* by correlation id: ROCm states a size with the call */
     uint64_t counts[NA_TORCH_KINDS];
     uint64_t mended, unreadable; /* events that were not valid */
+    uint64_t unsized;            /* copies whose size the file lacks */
     uint64_t unknown;            /* events of a category that we do not know */
     na_string unknown_category;  /* the first of those, in `labels` */
     int64_t base_utc_ns, rank;

@@ -135,6 +135,17 @@ static bool read_members(na_torch_profile *profile, na_json *json)
     return has_events;
 }
 
+static void complete_sizes(na_torch_profile *profile)
+{
+    for (size_t i = 0; i < profile->gpu_count; i++) {
+        na_gpu_event *work = &profile->gpu_events[i];
+        if (work->bytes != NA_ABSENT)
+            continue;
+        work->bytes = (int64_t)na_map_get(&profile->bytes_of_calls, (uint64_t)work->correlation);
+        profile->unsized += work->kind == NA_TORCH_MEMCPY && !work->bytes;
+    }
+}
+
 int na_torch_read(na_torch_profile *profile, const char *path, na_job *job, na_refusal *refusal)
 {
     na_json json;
@@ -150,6 +161,7 @@ int na_torch_read(na_torch_profile *profile, const char *path, na_job *job, na_r
         na_json_refuse(&json, "format", OTHER_JSON ": none of its events is of PyTorch's kinds");
     if (na_json_peek(&json) != NA_JSON_END)
         na_json_refuse_next(&json, "more text follows the trace");
+    complete_sizes(profile);
     return na_json_close(&json);
 }
 

@@ -219,8 +219,7 @@ static void add_work(const writer *self, na_pages *pages, const na_gpu_event *wo
         add_number(&cell, work->shared_memory == NA_ABSENT ? NA_ABSENT : 0);
     } else {
         const int64_t *kinds = self->meanings->gpu_names.items[work->name].numbers;
-        uint64_t of_call = na_map_get(&self->profile->bytes_of_calls, (uint64_t)work->correlation);
-        na_cell_integer(&cell, work->bytes == NA_ABSENT ? (int64_t)of_call : work->bytes);
+        na_cell_integer(&cell, work->bytes);
         if (work->kind == NA_TORCH_MEMCPY) {
             na_cell_integer(&cell, kinds[0]);
             na_cell_integer(&cell, kinds[1]);

@@ -50,12 +50,13 @@ static PyObject *list_devices(const na_torch_profile *profile)
 static PyObject *summarize(const na_torch_profile *profile)
 {
     typedef unsigned long long count;
-    return Py_BuildValue("{sNsNsNsNsLsKsKsKsKss}", "functions", list_strings(&profile->functions),
+    return Py_BuildValue("{sNsNsNsNsLsKsKsKsKsKss}", "functions", list_strings(&profile->functions),
                          "gpu_names", list_strings(&profile->gpu_names), "threads",
                          list_threads(profile), "devices", list_devices(profile), "rank",
                          (long long)profile->rank, "calls", (count)profile->counts[NA_TORCH_CALL],
                          "mended", (count)profile->mended, "unreadable", (count)profile->unreadable,
-                         "unknown", (count)profile->unknown, "unknown_category",
+                         "unsized", (count)profile->unsized, "unknown", (count)profile->unknown,
+                         "unknown_category",
                          na_strings_text(&profile->labels, profile->unknown_category));
 }
 
