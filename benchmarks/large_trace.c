@@ -7,8 +7,8 @@
 #define PROCESS "281544199503872" /* machine 1, process 4126 */
 #define THREAD "281544199507998"
 #define GPU_COLUMNS                                                                                \
-    "start INTEGER, end INTEGER, deviceId INTEGER, contextId INTEGER, streamId INTEGER, "          \
-    "correlationId INTEGER, globalPid INTEGER, "
+    "start INTEGER, end INTEGER, deviceId INTEGER, contextId INTEGER, greenContextId INTEGER, "    \
+    "streamId INTEGER, correlationId INTEGER, globalPid INTEGER, "
 
 enum {
     FUNCTIONS = 300,
@@ -30,6 +30,10 @@ static const char *const schema =
     "shortName INTEGER, mangledName INTEGER, registersPerThread DEFAULT 32, gridX DEFAULT 128, "
     "gridY DEFAULT 1, gridZ DEFAULT 1, blockX DEFAULT 256, blockY DEFAULT 1, blockZ DEFAULT 1, "
     "staticSharedMemory DEFAULT 0, dynamicSharedMemory DEFAULT 0);"
+    "CREATE TABLE TARGET_INFO_GPU AS SELECT 0 AS id, 'GPU' AS name;"
+    "CREATE TABLE ThreadNames (nameId INTEGER, priority INTEGER, globalTid INTEGER);"
+    "CREATE TABLE ENUM_CUDA_MEMCPY_OPER (id INTEGER, label TEXT);"
+    "CREATE TABLE ENUM_CUDA_MEM_KIND (id INTEGER, label TEXT);"
     "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 319) "
     "INSERT INTO StringIds SELECT i, CASE WHEN i < 300 THEN "
     "printf('package/module%d.py:%d(Class.method%d)', i / 10, i * 7, i) "

@@ -21,6 +21,13 @@ import duckdb, duckdb_extension_sqlite_scanner as package, pathlib
 folder = pathlib.Path(package.__file__).parent
 duckdb.install_extension(str(next(folder.rglob("*.duckdb_extension*"))))
 """
+GPU_REPORTS = [
+    "nvtx_kern_sum",
+    "nvtx_gpu_proj_sum",
+    "cuda_gpu_kern_sum",
+    "cuda_kern_exec_sum",
+    "cuda_gpu_trace",
+]
 # nsys-ai's nearest commands. It has nothing for ranges that launch no kernels.
 NSYS_AI = {
     "tree": "tree {} --gpu 0 --trim 0 1000",
@@ -72,7 +79,7 @@ def nsys_ai(work: str, trace: Path, patience: float, our: Run) -> str:
 
 def compare(trace: Path, scan: Path, gpu: bool, rounds: int, patience: float) -> dict[str, Run]:
     works = ["tree", "nvtx_sum", "nvtx_pushpop_trace"]
-    works += ["nvtx_kern_sum", "nvtx_gpu_proj_sum", "cuda_gpu_kern_sum"] if gpu else []
+    works += GPU_REPORTS if gpu else []
     cases = {work: ours(work, trace) for work in works}
     best = best_of(rounds, {"scan": partial(run, scan, trace), **cases})
     nsys, home = find_nsys(), trace.parent / "nsys"

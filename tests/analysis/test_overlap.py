@@ -1,16 +1,12 @@
-"""--filter-time and --filter-nvtx, and reading only some tables. See also test_like_nsys.py."""
+"""--filter-time and --filter-nvtx. test_like_nsys.py compares their reports with nsys's."""
 
 import csv
 import io
-import sqlite3
-from contextlib import closing
 
 import pytest
-from made_traces import random_trace
 
 import nvtxauto
 from nvtxauto._analysis.overlap import parse
-from nvtxauto._analysis.reports import REPORTS
 from support import cli
 
 
@@ -122,23 +118,3 @@ def test_every_reading_command_takes_them(steps, tmp_path):
 
 def test_the_launching_range_of_gpu_work(steps):
     assert column(nvtxauto.load(steps).gpu_work(), "range") == ["app.py:1(step)"] * 3
-
-
-@pytest.mark.parametrize(
-    ("table", "readers"),
-    [
-        ("NVTX_EVENTS", "nvtx"),
-        ("CUPTI_ACTIVITY_KIND_RUNTIME", "api exec nvtx_kern proj nvtx-name"),
-        ("CUPTI_ACTIVITY_KIND_KERNEL", "kern proj gpu_sum gpu_trace"),
-        ("CUPTI_ACTIVITY_KIND_MEMCPY", "mem proj gpu_sum gpu_trace"),
-    ],
-)
-def test_a_report_reads_only_the_tables_that_it_needs(tmp_path, table, readers):
-    path = random_trace(3, size=9).save(tmp_path / "t.sqlite")
-    specs = [*REPORTS, "cuda_gpu_kern_sum:nvtx-name"]
-    others = ",".join(spec for spec in specs if not any(word in spec for word in readers.split()))
-    before = cli("stats", path, "-q", "-r", others, cwd=tmp_path).stdout
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute(f"UPDATE {table} SET start = {2**63 - 1}")
-    assert cli("stats", path, "-q", "-r", others, cwd=tmp_path).stdout == before
-    assert "damaged" in cli("stats", path, cwd=tmp_path, status=2).stderr

@@ -1,10 +1,13 @@
-/* Reads the CUDA tables: one worker takes the API calls, and another the work of the GPU. */
+/* Reads the CUDA tables: the API calls, and the work of the GPU. Workers share each table by row
+ * id, and write straight into the trace's arrays. */
+#include "support/os/files.h"
 #include "trace/read/reader.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define CALL_TABLE "CUPTI_ACTIVITY_KIND_RUNTIME"
+#define CALL_COLUMNS "start end globalTid correlationId? nameId? returnValue?"
 #define GPU_COLUMNS "start end globalPid? correlationId? deviceId? streamId? "
 #define SETUP_COLUMNS "contextId? greenContextId? "
 #define SHAPE_COLUMNS                                                                              \
@@ -26,6 +29,7 @@ enum {
 enum {
     COPY_KINDS = 256,
     ROWS_PER_WORKER = 20000,
+    SMALLEST_ROW = 8, /* bytes in the file */
 };
 
 static const struct {
@@ -70,15 +74,29 @@ static const char *const memory_labels[] = {
 
 typedef struct {
     na_reader *reader;
-    size_t workers;
-    na_database databases[2]; /* for the calls, and for the GPU's work */
     size_t call_capacity, op_capacity;
-    na_gpu_kind kind; /* of the table being read */
     na_string names[NA_COUNT(gpu_tables)], copy_names[COPY_KINDS];
-    int8_t *collectives; /* for each string: 1 if it names one, -1 if not, 0 until it is needed */
+    /* For each string: 1 if it names one, -1 if not, 0 until it is needed. */
+    _Atomic int8_t *collectives;
     na_map memory_names, device_names; /* from the file's numbers to strings */
     na_keys setups;
+    /* The table that is being read. */
+    const char *table;
+    char columns[512];
+    bool has_calls;
+    na_gpu_kind kind;
 } cuda_reader;
+
+/* The rows of that table that one worker reads. */
+typedef struct {
+    _Alignas(64) cuda_reader *cuda;
+    na_database database;
+    na_rows rows;
+    na_slice items;         /* where they are in the trace's array */
+    na_keys owners, setups; /* its own numbers for threads or processes, and for setups */
+} share;
+
+#define SETUP_WORDS (sizeof(na_gpu_setup) / sizeof(uint64_t))
 
 static bool wants(const na_reader *reader, unsigned part)
 {
@@ -167,26 +185,26 @@ static uint32_t read_correlation(sqlite3_value **columns)
 static int take_call(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
-    cuda_reader *self = context;
+    share *own = context;
+    cuda_reader *self = own->cuda;
     na_trace *trace = self->reader->trace;
     int64_t result;
     na_call call = {
         .range = NA_NONE,
         .correlation = read_correlation(columns),
-        .row = (uint32_t)trace->call_count,
         .has_result = na_column(columns[CALL_RESULT], &result),
     };
     call.result = (uint32_t)result;
-    int error = read_times(&self->databases[0], columns, &call.start, &call.end);
+    int error = read_times(&own->database, columns, &call.start, &call.end);
     if (error)
         return error;
     na_string_column(self->reader, columns[CALL_NAME], &call.name);
     uint64_t global_id = (uint64_t)sqlite3_value_int64(columns[GLOBAL_ID]);
-    if (trace->call_count >= NA_NONE - 1 ||
-        !na_keys_add(&self->reader->calling_threads, &global_id, 1, &call.thread) ||
-        !NA_RESERVE(trace->calls, self->call_capacity, trace->call_count + 1))
+    size_t at = own->items.first + own->items.count++;
+    if (at >= NA_NONE - 1 || !na_keys_add(&own->owners, &global_id, 1, &call.thread) ||
+        !NA_RESERVE(trace->calls, self->call_capacity, at + 1))
         return ENOMEM;
-    trace->calls[trace->call_count++] = call;
+    trace->calls[at] = call;
     return 0;
 }
 
@@ -264,8 +282,9 @@ static na_string memory_name(const cuda_reader *self, sqlite3_value *column)
     return (na_string)na_map_get(&self->memory_names, (uint64_t)na_optional_column(column));
 }
 
-static bool find_setup(cuda_reader *self, na_gpu_op *op, sqlite3_value **columns)
+static bool find_setup(share *own, na_gpu_op *op, sqlite3_value **columns)
 {
+    const cuda_reader *self = own->cuda;
     sqlite3_value **column = columns + gpu_tables[op->kind].column_count;
     na_gpu_setup setup = na_unknown_setup;
     setup.device_name = (na_string)na_map_get(&self->device_names, op->device);
@@ -282,102 +301,175 @@ static bool find_setup(cuda_reader *self, na_gpu_op *op, sqlite3_value **columns
         if (op->kind == NA_GPU_MEMCPY)
             setup.target_memory = memory_name(self, columns[DETAIL + 2]);
     }
-    uint64_t key[sizeof setup / sizeof(uint64_t)];
+    uint64_t key[SETUP_WORDS];
     memcpy(key, &setup, sizeof setup);
-    return na_keys_add(&self->setups, key, NA_COUNT(key), &op->setup);
+    return na_keys_add(&own->setups, key, SETUP_WORDS, &op->setup);
 }
 
 static int take_op(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
-    cuda_reader *self = context;
+    share *own = context;
+    cuda_reader *self = own->cuda;
     na_trace *trace = self->reader->trace;
     na_gpu_op op = {
         .call = NA_NONE,
         .device = (uint32_t)sqlite3_value_int64(columns[DEVICE]),
         .stream = (uint32_t)sqlite3_value_int64(columns[STREAM]),
         .correlation = read_correlation(columns),
-        .row = (uint32_t)trace->gpu_op_count,
         .setup = NA_NONE,
         .launched_in = NA_NONE,
         .kind = (uint8_t)self->kind,
     };
-    int error = read_times(&self->databases[1], columns, &op.start, &op.end);
+    int error = read_times(&own->database, columns, &op.start, &op.end);
     if (error)
         return error;
     describe(self, &op, columns + DETAIL);
     uint64_t global_id = NA_PROCESS_OF(sqlite3_value_int64(columns[GLOBAL_ID]));
-    if (trace->gpu_op_count >= NA_NONE - 1 ||
-        (wants(self->reader, NA_PART_SETUPS) && !find_setup(self, &op, columns)) ||
-        !na_keys_add(&self->reader->gpu_processes, &global_id, 1, &op.process) ||
-        !NA_RESERVE(trace->gpu_ops, self->op_capacity, trace->gpu_op_count + 1))
+    size_t at = own->items.first + own->items.count++;
+    if (at >= NA_NONE - 1 ||
+        (wants(self->reader, NA_PART_SETUPS) && !find_setup(own, &op, columns)) ||
+        !na_keys_add(&own->owners, &global_id, 1, &op.process) ||
+        !NA_RESERVE(trace->gpu_ops, self->op_capacity, at + 1))
         return ENOMEM;
-    trace->gpu_ops[trace->gpu_op_count++] = op;
+    trace->gpu_ops[at] = op;
     return 0;
-}
-
-static int read_half(cuda_reader *self, size_t half)
-{
-    na_database *database = &self->databases[half];
-    int error = na_database_open(database, self->reader->path, self->reader->job);
-    if (!error && half == 0 && wants(self->reader, NA_PART_CALLS))
-        error = na_database_scan(database, CALL_TABLE,
-                                 "start end globalTid correlationId? nameId? returnValue?",
-                                 NA_ALL_ROWS, take_call, self);
-    for (size_t kind = 0; !error && half == 1 && kind < NA_COUNT(gpu_tables); kind++) {
-        self->kind = (na_gpu_kind)kind;
-        char columns[512];
-        snprintf(columns, sizeof columns, "%s%s", gpu_tables[kind].columns,
-                 wants(self->reader, NA_PART_SETUPS) ? gpu_tables[kind].setup_columns : "");
-        if (wants(self->reader, na_part_of_work(self->kind)))
-            error = na_database_scan(database, gpu_tables[kind].table, columns, NA_ALL_ROWS,
-                                     take_op, self);
-    }
-    na_database_close(database);
-    return error;
 }
 
 static int read_share(void *context, size_t worker)
 {
-    cuda_reader *self = context;
-    int error = read_half(self, worker);
-    return error || self->workers > 1 ? error : read_half(self, 1);
+    share *own = &((share *)context)[worker];
+    const cuda_reader *self = own->cuda;
+    int error = na_database_open(&own->database, self->reader->path, self->reader->job);
+    if (!error)
+        error = na_database_scan(&own->database, self->table, self->columns, own->rows,
+                                 self->has_calls ? take_call : take_op, own);
+    na_database_close(&own->database);
+    return error;
+}
+
+/* Adds a share's keys to those of the whole trace, and puts their numbers there in place of the
+ * share's first words, which spoils its table. */
+static bool join_keys(na_keys *own, size_t width, na_keys *all)
+{
+    for (size_t i = 0; i < own->count; i++) {
+        uint32_t number;
+        if (!na_keys_add(all, &own->words[i * width], width, &number))
+            return false;
+        own->words[i] = number;
+    }
+    return true;
+}
+
+/* Appends a share's items to the trace's. They move only if the table lacks some row ids. */
+static bool join_share(cuda_reader *self, share *own)
+{
+    na_reader *reader = self->reader;
+    na_trace *trace = reader->trace;
+    if (!join_keys(&own->owners, 1,
+                   self->has_calls ? &reader->calling_threads : &reader->gpu_processes) ||
+        !join_keys(&own->setups, SETUP_WORDS, &self->setups))
+        return false;
+    for (uint32_t i = own->items.first; i < own->items.first + own->items.count; i++) {
+        if (self->has_calls) {
+            na_call *call = &trace->calls[i];
+            call->thread = (uint32_t)own->owners.words[call->thread];
+            call->row = (uint32_t)trace->call_count++;
+            if (call->row != i)
+                trace->calls[call->row] = *call;
+        } else {
+            na_gpu_op *op = &trace->gpu_ops[i];
+            op->process = (uint32_t)own->owners.words[op->process];
+            op->setup = op->setup == NA_NONE ? NA_NONE : (uint32_t)own->setups.words[op->setup];
+            op->row = (uint32_t)trace->gpu_op_count++;
+            if (op->row != i)
+                trace->gpu_ops[op->row] = *op;
+        }
+    }
+    return true;
+}
+
+/* Several workers need room for every row id beforehand, since the array must not move. That is
+ * out of the question if there are more ids than the file could hold rows. */
+static size_t prepare_workers(cuda_reader *self, size_t first, uint64_t ids)
+{
+    na_trace *trace = self->reader->trace;
+    size_t workers = na_job_workers(ids, ROWS_PER_WORKER);
+    if (workers == 1 || ids >= NA_NONE - 1 - first ||
+        ids > na_os_file_size_at(self->reader->path) / SMALLEST_ROW)
+        return 1;
+    bool has_room = self->has_calls ? NA_RESERVE(trace->calls, self->call_capacity, first + ids)
+                                    : NA_RESERVE(trace->gpu_ops, self->op_capacity, first + ids);
+    return has_room ? workers : 1;
+}
+
+static int read_table(cuda_reader *self, na_rows rows)
+{
+    na_reader *reader = self->reader;
+    if (rows.last < rows.first)
+        return 0;
+    size_t first = self->has_calls ? 0 : reader->trace->gpu_op_count;
+    size_t workers = prepare_workers(self, first, na_rows_count(rows));
+    share shares[NA_WORKER_LIMIT];
+    for (size_t i = 0; i < workers; i++) {
+        shares[i] = (share){.cuda = self, .rows = na_rows_share(rows, i, workers)};
+        shares[i].items.first = (uint32_t)(first + (size_t)(shares[i].rows.first - rows.first));
+    }
+    int error = na_job_parallel(reader->job, workers, read_share, shares);
+    for (share *each = shares; each < shares + workers; each++) {
+        if (each->database.problem[0])
+            na_database_refuse(&reader->database, "%s", each->database.problem);
+        if (!error && !join_share(self, each))
+            error = ENOMEM;
+        na_keys_free(&each->owners);
+        na_keys_free(&each->setups);
+    }
+    return error;
+}
+
+/* Tables have the number of their kind of work, and that of the calls comes last. */
+static void choose_table(cuda_reader *self, size_t number)
+{
+    self->has_calls = number == NA_COUNT(gpu_tables);
+    self->kind = self->has_calls ? NA_GPU_KERNEL : (na_gpu_kind)number;
+    self->table = self->has_calls ? CALL_TABLE : gpu_tables[self->kind].table;
+    bool has_setups = !self->has_calls && wants(self->reader, NA_PART_SETUPS);
+    snprintf(self->columns, sizeof self->columns, "%s%s",
+             self->has_calls ? CALL_COLUMNS : gpu_tables[self->kind].columns,
+             has_setups ? gpu_tables[self->kind].setup_columns : "");
 }
 
 int na_read_cuda(na_reader *reader)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i <= NA_COUNT(gpu_tables); i++) {
-        if (!wants(reader,
-                   i < NA_COUNT(gpu_tables) ? na_part_of_work((na_gpu_kind)i) : NA_PART_CALLS))
-            continue;
-        na_rows rows;
-        const char *table = i < NA_COUNT(gpu_tables) ? gpu_tables[i].table : CALL_TABLE;
-        int error = na_database_rows(&reader->database, table, &rows);
-        if (error)
-            return error;
-        total += na_rows_count(rows);
-    }
-    if (total == 0)
-        return 0;
     cuda_reader self = {.reader = reader};
-    self.workers = na_job_workers(total, ROWS_PER_WORKER) > 1 ? 2 : 1;
+    na_rows rows[NA_COUNT(gpu_tables) + 1];
+    uint64_t total = 0;
+    int error = 0;
+    for (size_t i = 0; !error && i < NA_COUNT(rows); i++) {
+        choose_table(&self, i);
+        rows[i] = NA_NO_ROWS;
+        if (wants(reader, self.has_calls ? NA_PART_CALLS : na_part_of_work(self.kind)))
+            error = na_database_rows(&reader->database, self.table, &rows[i]);
+        total += na_rows_count(rows[i]);
+    }
+    if (error || total == 0)
+        return error;
     na_job_stage(reader->job, "Reading CUDA activity", total);
-    int error = name_operations(&self);
+    error = name_operations(&self);
     if (!error && wants(reader, NA_PART_SETUPS))
         error = name_memory_and_devices(&self);
-    self.collectives = calloc(reader->trace->strings.count + 1, 1);
-    if (!error)
-        error = self.collectives ? na_job_parallel(reader->job, self.workers, read_share, &self)
-                                 : ENOMEM;
-    free(self.collectives);
+    self.collectives = calloc(reader->trace->strings.count + 1, sizeof *self.collectives);
+    if (!self.collectives)
+        error = ENOMEM;
+    for (size_t i = 0; !error && i < NA_COUNT(rows); i++) {
+        choose_table(&self, i);
+        error = read_table(&self, rows[i]);
+    }
+    free((void *)self.collectives);
     na_map_free(&self.memory_names);
     na_map_free(&self.device_names);
     reader->trace->setups = (na_gpu_setup *)self.setups.words;
     self.setups.words = NULL;
     na_keys_free(&self.setups);
-    for (size_t i = 0; i < NA_COUNT(self.databases); i++)
-        if (self.databases[i].problem[0])
-            na_database_refuse(&reader->database, "%s", self.databases[i].problem);
     return error;
 }

@@ -121,7 +121,7 @@ int na_database_has(na_database *database, const char *table, bool *exists)
 
 int na_database_rows(na_database *database, const char *table, na_rows *rows)
 {
-    *rows = (na_rows){1, 0};
+    *rows = NA_NO_ROWS;
     bool exists;
     int error = na_database_has(database, table, &exists);
     if (error || !exists)
@@ -135,7 +135,7 @@ typedef struct {
     na_row_handler handler;
     void *context;
     size_t seen;
-    int64_t last_row;
+    int64_t first_row, last_row;
     int error;
 } scan;
 
@@ -146,7 +146,7 @@ static void take_row(sqlite3_context *call, int count, sqlite3_value **values)
     (void)count;
     scan *self = sqlite3_user_data(call);
     int64_t row = sqlite3_value_int64(values[0]);
-    if (NA_UNLIKELY(row <= self->last_row) && self->seen > 0)
+    if (NA_UNLIKELY(self->seen > 0 ? row <= self->last_row : row < self->first_row))
         self->error = na_database_damaged(self->database, "rows are out of order");
     else if (!na_job_tick(self->database->job, self->seen++))
         self->error = ECANCELED;
@@ -200,7 +200,8 @@ int na_database_scan(na_database *database, const char *table, const char *colum
     if (!error && !sql)
         error = ENOMEM;
     if (!error) {
-        scan self = {.database = database, .handler = handler, .context = context};
+        scan self = {
+            .database = database, .handler = handler, .context = context, .first_row = rows.first};
         int status = sqlite3_create_function(database->connection, "take_row", -1, SQLITE_UTF8,
                                              &self, NULL, take_row, end_rows);
         if (status == SQLITE_OK)

@@ -22,6 +22,7 @@ typedef struct {
 } na_rows;
 
 #define NA_ALL_ROWS ((na_rows){INT64_MIN, INT64_MAX})
+#define NA_NO_ROWS ((na_rows){1, 0})
 
 /* Gets the columns that the scan asked for. Returns 0 to go on. */
 typedef int (*na_row_handler)(void *context, int64_t row, sqlite3_value **columns);
@@ -51,6 +52,16 @@ int na_database_scan(na_database *database, const char *table, const char *colum
 static inline uint64_t na_rows_count(na_rows rows)
 {
     return rows.last < rows.first ? 0 : (uint64_t)rows.last - (uint64_t)rows.first + 1;
+}
+
+/* One of `count` equal shares of the rows. If there are several, the rows are fewer than 2^32. */
+static inline na_rows na_rows_share(na_rows rows, size_t number, size_t count)
+{
+    uint64_t all = na_rows_count(rows);
+    if (count == 1)
+        return rows;
+    return (na_rows){rows.first + (int64_t)(all * number / count),
+                     rows.first + (int64_t)(all * (number + 1) / count - 1)};
 }
 
 /* Stores the integer. Returns false for NULL. */

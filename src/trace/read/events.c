@@ -187,16 +187,16 @@ int na_read_events(na_reader *reader)
     if (rows.first < 0 || rows.last >= NA_NONE - 1)
         return na_database_refuse(&reader->database,
                                   "its NVTX row ids are outside the limits of 0 and 2^32 - 3");
-    int64_t count = (int64_t)na_rows_count(rows);
-    reader->part_count = na_job_workers((size_t)count, ROWS_PER_WORKER);
-    for (int64_t i = 0, parts = (int64_t)reader->part_count; i < parts; i++)
+    uint64_t count = na_rows_count(rows);
+    reader->part_count = na_job_workers(count, ROWS_PER_WORKER);
+    for (size_t i = 0; i < reader->part_count; i++)
         reader->parts[i] = (na_part){
             .reader = reader,
-            .rows = {rows.first + count * i / parts, rows.first + count * (i + 1) / parts - 1},
+            .rows = na_rows_share(rows, i, reader->part_count),
             .last_event = -NA_TIME_LIMIT,
             .last_range = {-NA_TIME_LIMIT, -NA_TIME_LIMIT},
         };
-    na_job_stage(reader->job, "Reading ranges", (uint64_t)count);
+    na_job_stage(reader->job, "Reading ranges", count);
     error = na_job_parallel(reader->job, reader->part_count, read_part, reader);
 
     na_trace *trace = reader->trace;
