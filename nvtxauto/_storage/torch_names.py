@@ -100,7 +100,7 @@ def _python_function(file: str, line: int, qualname: str, in_script: bool) -> Fu
     if not root and re.match(r"(\w:)?/", path):
         path = path.rpartition("/")[2]
     module = path.removeprefix("<frozen ").removesuffix(">") if "<frozen " in path else path
-    module = module.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    module = module.removesuffix(".py").removesuffix("/__init__").replace("/", ".").lstrip(".")
     package = module.partition(".")[0]
     if path.startswith(("<ipython-input", "<stdin>")) or "/ipykernel_" in file:
         own, module, package = True, "__main__", "__main__"
@@ -145,7 +145,7 @@ def gpu_work_named(name: str) -> tuple[str, int, int, int]:
 
     ROCm says `Host`, and not whether that memory is pinned.
     """
-    copy, memory = _COPY.match(name), _MEMORY.match(name)
+    copy, memory = _COPY.match(name), _MEMORY.match(name[:100])
     direction = f"{copy[1]}TO{copy[2]}" if copy else ""
     source, target = (
         MEMORY_KINDS.index(kind if kind in MEMORY_KINDS else "Unknown")

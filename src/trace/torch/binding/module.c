@@ -68,7 +68,9 @@ static PyObject *read_profile(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "yO", &path, &progress))
         return NULL;
     na_torch_profile *profile = calloc(1, sizeof *profile);
-    PyObject *capsule = profile ? PyCapsule_New(profile, CAPSULE, free_profile) : PyErr_NoMemory();
+    if (!profile)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(profile, CAPSULE, free_profile);
     if (!capsule) {
         free(profile);
         return NULL;
