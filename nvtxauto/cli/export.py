@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> int:
     if name != "html" and options.report:
         raise OptionError(f"a {name} file has no tables. Leave out --report, or use html.")
     suffixes, advice = _FORMATS[name]
-    if name == "sqlite" and any(reading.keywords(options, parts=0).values()):
+    if name == "sqlite" and any(reading.keywords(options).values()):
         raise OptionError("a sqlite file holds the whole trace. Select a part when you read it.")
     stem = os.path.basename(folders.stem_of(options.traces[0]))
     output = options.output or stem + suffixes[0]
