@@ -128,6 +128,7 @@ def tied_trace(seed, size=400, names=12):
             begin = start + draw.randrange(4)
             where = (begin, begin + draw.randrange(3), draw.choice([id] * 9 + [None]), pid)
             made.kernel(draw.choice("[BZak") + str(draw.randrange(names)), *where)
+    made.add("RUNTIME", start=100, end=101, nameId=made.string("threadless"))
     for id in range(4):
         made.work("MEMCPY", 100, 101, None, bytes=500 * id, copyKind=id % 3)
         made.work("MEMSET", 100, 100 + id % 2, None, bytes=62500)
@@ -144,11 +145,11 @@ def _complete(made, draw):
         made.add("ENUM_CUDA_MEM_KIND", id=id, name=f"KIND_{id}", label=label)
     made.add("TARGET_INFO_GPU", id=1, name="Second, GPU").add("TARGET_INFO_GPU", id=0, name="First")
     calls = made.rows["CUPTI_ACTIVITY_KIND_RUNTIME"]
-    for thread in sorted({call["globalTid"] for call in calls})[1:]:
+    for thread in sorted({call["globalTid"] for call in calls if "globalTid" in call})[1:]:
         name = made.string(f"thread {thread % 7}")
         made.add("ThreadNames", nameId=name, priority=draw.choice([10, 20, None]), globalTid=thread)
     for call in calls:
-        call["returnValue"] = draw.choice([0, 0, 600, None])
+        call["returnValue"] = draw.choice([0, 600, -1, 2**32 - 1, None])
     for table in "KERNEL", "MEMCPY", "MEMSET":
         for row in made.rows[f"CUPTI_ACTIVITY_KIND_{table}"]:
             choices = {

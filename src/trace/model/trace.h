@@ -106,7 +106,7 @@ typedef struct {
     uint32_t correlation; /* NA_NONE if the file has none, here and in GPU work */
     uint32_t original;    /* the first call of the process with this correlation id: often itself */
     uint32_t row;         /* counts the calls in the order of the file */
-    uint32_t result;      /* what the function returned, if `has_result` */
+    int64_t result : 48;  /* what the function returned, if `has_result` */
     bool has_result;
     bool repeat; /* the file stores this call twice: count only the other, which owns the work */
 } na_call;

@@ -194,7 +194,7 @@ static int take_call(void *context, int64_t row, sqlite3_value **columns)
         .correlation = read_correlation(columns),
         .has_result = na_column(columns[CALL_RESULT], &result),
     };
-    call.result = (uint32_t)result;
+    call.result = result;
     int error = read_times(&own->database, columns, &call.start, &call.end);
     if (error)
         return error;

@@ -102,8 +102,9 @@ static bool fetch_call(const na_table *table, na_cursor *cursor, size_t row)
     *cell++ = na_call_name_cell(trace, call->name, &cursor->name);
     *cell++ = call->has_result ? na_integer_cell(call->result) : na_null_cell();
     *cell++ = correlation_cell(call->correlation);
-    *cell++ = na_integer_cell(trace->processes[thread->process].pid);
-    *cell++ = na_integer_cell(thread->tid);
+    bool has_thread = thread->global_id != 0;
+    *cell++ = has_thread ? na_integer_cell(trace->processes[thread->process].pid) : na_null_cell();
+    *cell++ = has_thread ? na_integer_cell(thread->tid) : na_null_cell();
     *cell++ = na_optional_cell(thread->priority);
     *cell = na_optional_string_cell(trace, thread->system_name);
     return !cursor->name.error;
