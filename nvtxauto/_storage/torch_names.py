@@ -14,20 +14,20 @@ from typing import NamedTuple
 # PyTorch cuts the import root off each path, so an installed package is known only by its name.
 _LIBRARIES = frozenset(
     """
-    IPython PIL _pytest absl accelerate aiohttp albumentations anyio apex attr bitsandbytes boto3
-    botocore click cloudpickle colossalai comet_ml composer cupy cutlass cv2 datasets debugpy
-    decorator deepspeed detectron2 dgl diffusers dill einops fairscale fairseq fastai fastapi
-    fbgemm_gpu filelock fire flash_attn flashinfer fsspec functorch google grpc h5py horovod httpx
-    huggingface_hub hydra ignite ipykernel ipykernel_launcher jax jinja2 joblib jupyter_client
-    kornia librosa liger_kernel lightning lightning_fabric lightning_utilities loguru matplotlib
-    megatron mlflow mmcv mmengine monai mpi4py mpmath msgspec multiprocess nemo networkx numba numpy
-    nvidia nvtx nvtxauto omegaconf optree packaging pandas peft pkg_resources pluggy psutil pyarrow
-    pydantic pytest pytorch_lightning ray regex requests rich safetensors scipy
-    sentence_transformers sentry_sdk setuptools sglang six sklearn starlette sympy tensorboard
-    tensorboardX tensordict tensorflow tiktoken timm tokenizers torch torch_geometric torch_xla
-    torchao torchaudio torchdata torchmetrics torchrec torchtext torchtnt torchvision tornado tqdm
-    traitlets transformer_engine transformers triton trl typer typing_extensions urllib3 uvicorn
-    uvloop vllm wandb webdataset wrapt xformers yaml zmq
+    IPython PIL _distutils_hack _pytest absl accelerate aiohttp albumentations anyio apex attr
+    bitsandbytes boto3 botocore click cloudpickle colossalai comet_ml composer cupy cutlass cv2
+    datasets debugpy decorator deepspeed detectron2 dgl diffusers dill einops fairscale fairseq
+    fastai fastapi fbgemm_gpu filelock fire flash_attn flashinfer fsspec functorch google grpc h5py
+    horovod httpx huggingface_hub hydra ignite ipykernel ipykernel_launcher jax jinja2 joblib
+    jupyter_client kornia librosa liger_kernel lightning lightning_fabric lightning_utilities loguru
+    markupsafe matplotlib megatron mlflow mmcv mmengine monai mpi4py mpmath msgspec multiprocess
+    nemo networkx numba numpy nvidia nvtx nvtxauto omegaconf optree packaging pandas peft
+    pkg_resources pluggy psutil pyarrow pydantic pytest pytorch_lightning ray regex requests rich
+    safetensors scipy sentence_transformers sentry_sdk setuptools sglang six sklearn starlette sympy
+    tensorboard tensorboardX tensordict tensorflow tiktoken timm tokenizers torch torch_geometric
+    torch_xla torchao torchaudio torchdata torchgen torchmetrics torchrec torchtext torchtnt
+    torchvision tornado tqdm traitlets transformer_engine transformers triton trl typer
+    typing_extensions urllib3 uvicorn uvloop vllm wandb webdataset wrapt xformers yaml zmq
     """.split()
 )
 _PYTHON_CALL = re.compile(r"(.*)\((-?\d{1,9})\): (.*)", re.DOTALL)
@@ -104,7 +104,8 @@ def _python_function(file: str, line: int, qualname: str, in_script: bool) -> Fu
     package = module.partition(".")[0]
     if path.startswith(("<ipython-input", "<stdin>")) or "/ipykernel_" in file:
         own, module, package = True, "__main__", "__main__"
-    elif package.startswith("<"):
+    elif package.startswith("<") or not (in_script or path.endswith((".py", ">"))):
+        # For code that was compiled from text, PyTorch may give any string as the file.
         own, module, package = False, "<generated>", "<generated>"
     elif in_script:
         own = not root and package not in _LIBRARIES

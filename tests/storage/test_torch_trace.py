@@ -449,6 +449,17 @@ def test_explain_knows_the_calls_of_cuda_and_hip(save, kind, call, done):
         assert "pin" in finding.advice
 
 
+def test_overlaps_within_one_compilation_are_no_recompilation(save):
+    path = save(
+        text_of(
+            event("python_function", "torch/_dynamo/convert_frame.py(9): __call__", 0, 10**6),
+            event("user_annotation", "bytecode_tracing", 10, 500_000),
+            event("python_function", "torch/_dynamo/symbolic_convert.py(3): run", 20, 900_000),
+        )
+    )
+    assert [finding.title for finding in nvtxauto.load(path).explain().findings] == ["Compiling"]
+
+
 @pytest.mark.parametrize(
     ("stated", "name", "category", "flags"),
     [
@@ -461,6 +472,7 @@ def test_explain_knows_the_calls_of_cuda_and_hip(save, kind, call, done):
         ("/usr/lib/python3.9/json/__init__.py(1): f", "json/__init__.py:1(f)", "stdlib", ""),
         ("<frozen os>(808): getenv", "<frozen os>:808(getenv)", "stdlib", ""),
         ("<string>(2): __init__", "<string>:2(__init__)", "<generated>", ""),
+        ("A docstring.(0): f", "A docstring.:0(f)", "<generated>", ""),
         ("<built-in function sleep>", "time.sleep", "stdlib", "c"),
         ("<built-in method numel of Tensor", "Tensor.numel", "torch", "c"),
         ("<built-in method acquire of _thread.lock", "_thread.lock.acquire", "stdlib", "c"),

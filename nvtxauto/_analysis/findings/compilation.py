@@ -47,7 +47,9 @@ def find(process: Process, claimed: Sequence[Loss]) -> Iterator[Finding]:
             continue
         # Before the first step nothing is queued, so the GPU is idle all through that compilation.
         first_ns = min(timing.total_ns - timing.later_ns, loss.lost_ns)
-        again.append(loss.part(loss.lost_ns - first_ns)._replace(early_ns=0, late_ns=0))
+        # Ranges that overlap beneath the compiler count twice in the loss, but not in its calls.
+        again_ns = min(timing.later_ns, loss.lost_ns - first_ns)
+        again.append(loss.part(again_ns)._replace(early_ns=0, late_ns=0))
         start, end = timing.first_start, timing.first_end
         first.append(loss.part(first_ns)._replace(worst_start=start, worst_end=end))
     if place := _largest(process, again, warm_up=False):
