@@ -82,7 +82,8 @@ static PyObject *add_facts(PyObject *module, PyObject *arguments)
     if (succeeded) {
         na_writing_job writing;
         na_job *job = na_writing_begin(&writing, NULL);
-        succeeded = na_writing_end(&writing, na_trace_file_add_facts(path, texts, (size_t)count, job));
+        succeeded =
+            na_writing_end(&writing, na_trace_file_add_facts(path, texts, (size_t)count, job));
     }
     free(texts);
     return succeeded ? Py_NewRef(Py_None) : NULL;
