@@ -66,11 +66,11 @@ def _quantity(value: object, sizes: Mapping[str, float], expected: str) -> float
     raise ValueError(expected)
 
 
-def _depth(value: object) -> int:
-    depth = _quantity(value, {"": 1}, "a whole number from 1")
-    if depth != int(depth):
+def _count(value: object) -> int:
+    count = _quantity(value, {"": 1}, "a whole number from 1")
+    if count != int(count):
         raise ValueError("a whole number from 1")
-    return int(depth)
+    return int(count)
 
 
 def _duration(value: object) -> int:
@@ -207,7 +207,7 @@ class Options:
     )
 
     # 0 is no bound. The units are calls, nanoseconds, a fraction of the run, and bytes.
-    max_depth: int = _option(0, _depth, "N", "drop calls nested deeper than N", group="bounds")
+    max_depth: int = _option(0, _count, "N", "drop calls nested deeper than N", group="bounds")
     min_duration: int = _option(0, _duration, "TIME", "drop shorter calls, such as 10us")
     budget: float = _option(
         0.0, _share, "SHARE", "mute hot, short functions to keep overhead within, say, 5%"
@@ -236,6 +236,13 @@ class Options:
         True, _switch, "", "trace the first process only", group="processes", scope=(PROFILE,)
     )
     ranks: tuple[int, ...] = _option((), _ranks, "0,3", "trace these ranks only", scope=())
+
+    torch: bool = _option(
+        False, _switch, "", "add operators and GPU work, from PyTorch's profiler", group="PyTorch"
+    )
+    torch_limit: int = _option(
+        500_000, _count, "N", "stop that profiler after N operators (default: 500000, about 1 GB)"
+    )
 
     nsys: bool = _option(
         False, _switch, "", "start under nsys, and export its report", "Nsight Systems", scope=()

@@ -89,6 +89,7 @@ _stat, _lstat, _readlink = bound(posix.stat), bound(posix.lstat), bound(posix.re
 _access, _urandom, _putenv = bound(posix.access), bound(posix.urandom), bound(posix.putenv)
 reap, _handler_of, _spawn = bound(posix.waitpid), bound(signal.getsignal), bound(_system.spawn)
 _NEW_FILE = posix.O_WRONLY | posix.O_CREAT | posix.O_EXCL
+_APPEND = posix.O_WRONLY | posix.O_APPEND
 at_fork, pipe, _unsetenv = posix.register_at_fork, bound(posix.pipe), bound(posix.unsetenv)
 exit_now, is_alive, status_of = posix._exit, _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
@@ -131,10 +132,19 @@ def write_error(text: str) -> None:
     _system.write_error(text.encode(errors="backslashreplace"))
 
 
-def module_global(module: str, name: str) -> object:
+def module_globals(module: str) -> dict[str, Any]:
     """Look into a module that the program has loaded, without calling a mock in its place."""
     found = sys.modules.get(module)
-    return vars(found).get(name) if type(found) is type(sys) else None
+    return vars(found) if type(found) is type(sys) else {}
+
+
+def module_global(module: str, name: str) -> object:
+    return module_globals(module).get(name)
+
+
+def has_gpu() -> bool:
+    """Tell without initialising a driver: these are the devices of NVIDIA, AMD and WSL."""
+    return any(map(is_taken, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
@@ -250,15 +260,22 @@ def pieces_of(path: str) -> Iterator[bytes]:
         close(file)
 
 
-def copy(source: str, target: str) -> None:
-    make_file(target)
-    file = _open(target, 1)
+def append(path: str, pieces: Iterable[bytes]) -> None:
+    """Add to a file, which is made if need be."""
+    if not is_taken(path):
+        make_file(path)
+    file = _open(path, _APPEND)
     try:
-        for data in pieces_of(source):
+        for data in pieces:
             while data:
                 data = data[write(file, data) :]
     finally:
         close(file)
+
+
+def copy(source: str, target: str) -> None:
+    make_file(target)
+    append(target, pieces_of(source))
 
 
 def remove_tree(folder: str) -> None:

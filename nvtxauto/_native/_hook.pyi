@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import CodeType
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from nvtxauto._native._manual import *  # noqa: F403
 
@@ -18,6 +18,9 @@ def glob_matches(glob: str, name: str, /) -> bool:
 
 def backend_name() -> Literal["sys.monitoring", "frame evaluator", "setprofile"]: ...
 def clock_name() -> Literal["counter", "monotonic"]: ...
+def read_clocks() -> tuple[int, int]:
+    """Return the tick count and the UTC time in nanoseconds, at one moment."""
+
 def attach_outside() -> bool:
     """Turn to the tool that NVTX finds, and tell whether there is one."""
 
@@ -99,6 +102,31 @@ def unwatch() -> list[int]:
 
 def watch_spool(on_lost: Callable[[], bool], /) -> None:
     """Once the recorder's spool is deleted, call back at traced calls until the answer is True."""
+
+def set_cue_callback(callback: Callable[[str | None], object], /) -> None:
+    """It gets the qualified name of a cue that has ended, or None as a reminder. Set it once."""
+
+def follow_cues(follows: bool, /) -> None: ...
+def remind(operators: int | None, /) -> bool:
+    """Remind every 10 ms once `torch_operators` reaches that count, and for None no more.
+
+    Returns False if the thread for that cannot be started. A forked child is not reminded.
+    """
+
+def torch_operators() -> int:
+    """Return how many operators PyTorch's profiler has made room for so far, or -1 if unknown."""
+
+def call_profiler(*calls: Callable[[], object]) -> Any:
+    """Make calls with PyTorch's profiler log silenced, and return the last one's result.
+
+    No signal handler runs between two that are written in C.
+    """
+
+def cut_exit_of_forks() -> None:
+    """Have forked children skip the C exit handlers that have been registered so far."""
+
+def uses_cuda() -> bool:
+    """Tell whether this process has the primary context of some device."""
 
 def uncounted_calls() -> tuple[int, int, int, int]:
     """Return how many calls had a frame but no range, were live, and were too short to be kept.

@@ -80,11 +80,11 @@ class TracedTests:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None]:
-        self._start()
+        self._start(is_brief=True)
         push_range(item.nodeid, domain=DOMAIN)
         self._tracer.stop()
         yield
-        self._start()
+        self._start(is_brief=True)
         pop_range(domain=DOMAIN)
         self._tracer.stop()
 
@@ -113,9 +113,9 @@ class TracedTests:
             recording.seen = seen
             recording.finish()
 
-    def _start(self) -> None:
+    def _start(self, is_brief: bool = False) -> None:
         self._has_traced = True
         try:
-            self._tracer.start()
+            self._tracer.start(is_brief)
         except Error as error:
             self._tracer.note("not-traced", str(error))

@@ -30,6 +30,7 @@ class Observed:
         self.labels: set[tuple[str, str]] = set()  # "domain" or "category", and a name
         self.ranges: dict[str, int] = {}  # by category
         self.live_ranges = self.calls_without_range = self.traced_ns = self.overhead_ns = 0
+        self.used_gpu = False
         self.window_calls: list[int] = []
         self.notes: list[tuple[str, str, str]] = []
         vars(self).update(fields)

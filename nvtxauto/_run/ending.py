@@ -17,6 +17,10 @@ from nvtxauto._run.advice import Observed, notes_on_filters, rules_met_in
 from nvtxauto._storage import output
 from nvtxauto._storage import spool as spools
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 __builtins__ = system.UNPATCHED
 
 _TREE_LINES = 40
@@ -30,6 +34,7 @@ class Recording:
         self.nsys_report = f"{trace.removesuffix('.sqlite')}.nsys-rep"
         self.seen: list[Observed] = []
         self.notes: list[Note] = []
+        self.has_gpu_work = nsys is not None  # or could have
 
     def write(
         self, remove: bool = True, final: bool = False, progress: spools.Progress | None = None
@@ -49,7 +54,11 @@ class Recording:
         return conversion
 
     def _notes(self, conversion: spools.Conversion) -> list[Note]:
-        return [*self._advice(), *self.notes]
+        return [*self._advice(), *self.notes, *self._gpu_notes(conversion)]
+
+    def _gpu_notes(self, conversion: spools.Conversion) -> list[Note]:
+        self.has_gpu_work |= conversion.has_gpu_work
+        return notes_on_gpu(self.options, [self])
 
     def _advice(self, processes: int = 0) -> list[Note]:
         """A process may have been interrupted while it counted, and advice is not worth a trace."""
@@ -93,7 +102,7 @@ class RunRecording(Recording):
             return super()._notes(conversion)
         if 0 < len(self.seen) < conversion.processes:
             self.seen[0].matched |= rules_met_in(conversion.partial, self.options, self.seen)
-        notes = [*self._advice(conversion.processes), *self.notes]
+        notes = [*self._advice(conversion.processes), *self.notes, *self._gpu_notes(conversion)]
         if conversion.ranges:
             return notes
         if conversion.processes:
@@ -151,6 +160,21 @@ class RunRecording(Recording):
         if system.kind_of(self.trace):
             return f"For the call tree: {command_line('nvtxauto', 'tree', self.trace)}"
         return "Record it again, with -o in a place that the program leaves alone"
+
+
+def notes_on_gpu(options: Options, recordings: Sequence[Recording]) -> list[Note]:
+    """Return one note if a GPU was in use, and none of these written traces has its work."""
+    was_used = any(seen.used_gpu for each in recordings for seen in each.seen)
+    if not was_used or any(each.has_gpu_work for each in recordings):
+        return []
+    remedy = (
+        "--torch found none, and KINETO_LOG_LEVEL=2 shows PyTorch's reasons. Or try --nsys"
+        if options.torch
+        else "add --torch (PyTorch's profiler) or --nsys (Nsight Systems)"
+    )
+    return [
+        Note("no-gpu-data", "", f"the program used a GPU, and its work is not traced: {remedy}")
+    ]
 
 
 def short_path(path: str) -> str:

@@ -42,6 +42,11 @@ class Region(Recording):
         self.is_written = False
         self.failure = ""
 
+    def _gpu_notes(self, conversion: spools.Conversion) -> list[Note]:
+        """The run says that once for all its regions."""
+        super()._gpu_notes(conversion)
+        return []
+
     def files(self) -> list[str]:
         return [path for path in (self.trace, self.nsys_report) if system.kind_of(path)]
 

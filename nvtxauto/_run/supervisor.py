@@ -6,7 +6,7 @@ from nvtxauto._base import system
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.notes import Note, distinct, say, say_all
 from nvtxauto._run.advice import Observed, notes_on_windows
-from nvtxauto._run.ending import RunRecording
+from nvtxauto._run.ending import RunRecording, notes_on_gpu
 from nvtxauto._run.server import Server
 from nvtxauto._storage import output
 from nvtxauto._storage import spool as spools
@@ -149,6 +149,7 @@ class Supervisor:
                 region.notes += self._lost_in_nsys({pid})
         regions.write_all()
         notes = [*notes_on_windows(self._options, self._seen, regions.opened_windows), *self._notes]
+        notes += notes_on_gpu(self._options, regions.all)
         if regions.all:
             regions.report()
         elif not notes and system.kind_of(self._output) == "folder":

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     StrPath = str | PathLike[str]
+    Clock = tuple[int, float, float]  # a tick count, the trace's time of it, and the ns of a tick
     Progress = Callable[[str, int, int], object]
 
 __builtins__ = system.UNPATCHED
 
 LOG, _BUFFERS, _PARTIAL = ".events", ".windows", ".partial"
 OTHER_HOST = ".untraced"  # ends the name of an empty file that a process on another host leaves
+TORCH_RECORD, TORCH_JSON = ".torch", ".torch.json"  # what --torch leaves
 # By the numbers of na_stop_reason: the reason as facts give it, and for the user.
 _STOPS = {
     1: (
@@ -49,14 +51,20 @@ def load_converter() -> Any:
     return _converter
 
 
+def load_torch_merge() -> Callable[[Sequence[str], Conversion, Progress | None], None]:
+    from nvtxauto._storage.torch_records import add_records
+
+    return add_records
+
+
 class Segment:
     """What became of one process's part of a spool."""
 
-    def __init__(self, log: str, result: tuple[str, str, int, int, int, int, bool]) -> None:
+    def __init__(self, log: str, result: tuple[str, str, int, int, int, int, bool, Clock]) -> None:
         self.log = log
         # The state is closed, crashed or running; or empty, foreign or newer, which are left out.
         self.buffers, self.state, self.pid, self.ranges, self.dropped = result[:5]
-        self.stop_reason, self.damaged = result[5:]
+        self.stop_reason, self.damaged, self.clock = result[5:]
 
     @property
     def spent(self) -> bool:
@@ -75,11 +83,14 @@ class Conversion:
         self.processes = len({segment.pid for segment in read})
         self.running = sorted({segment.pid for segment in read if segment.state == "running"})
         self.run_notes: list[Note] = []
+        self.torch_notes: list[Note] = []
+        self.has_gpu_work = False
+        self.left_out: list[str] = []  # files of --torch that could not be merged
         self.partial = ""  # the trace's file, while its notes are worked out
 
     def notes(self) -> list[Note]:
         """Return the notes of the run, and one for each thing that the spool lacks."""
-        notes = list(self.run_notes)
+        notes = [*self.torch_notes, *self.run_notes]
         for number, (reason, explanation) in _STOPS.items():
             if counts := [s.dropped for s in self.segments if s.stop_reason == number]:
                 text = f"dropped {sum(counts):,} ranges: recording stopped {explanation}"
@@ -174,7 +185,6 @@ def convert(
         _remove_abandoned(folder, prefix)
         system.make_file(partial)
         conversion = _write(spools, partial, progress, final)
-        conversion.partial = partial
         conversion.run_notes = list(notes(conversion))
         if place:
             place(partial, target, conversion)
@@ -253,6 +263,9 @@ def _write(
                 f"{segment.log} was not written by the recorder, or its start is damaged. "
                 "Copy the spool again, or record again"
             )
+    conversion.partial = path
+    if records := [file for file in files if file.endswith(TORCH_RECORD)]:
+        load_torch_merge()(records, conversion, progress)
     return conversion
 
 
@@ -273,7 +286,9 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
             path = f"{str(spool).rstrip('/')}/{name}"
             # A process that was forked during the conversion has files that it did not see.
             is_late = final and name.endswith((LOG, _BUFFERS)) and path not in known
-            if is_late or (name == "quota" and not conversion.running):
+            is_running = name.startswith(tuple(f"{pid}-" for pid in conversion.running))
+            is_merged = TORCH_RECORD in name and not (is_running or path in conversion.left_out)
+            if is_late or is_merged or (name == "quota" and not conversion.running):
                 paths.append(path)
     for path in paths:
         system.succeeds(system.remove, path)
@@ -285,7 +300,9 @@ def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) ->
     """Put the segments of one spool into another as well, without a copy where links work."""
     for name in set(_names(source)).difference(skip):
         old, new = f"{source}/{name}", f"{target}/{name}"
-        is_wanted = name.endswith((LOG, _BUFFERS)) and not system.is_taken(new)
+        is_wanted = name.endswith(
+            (LOG, _BUFFERS, TORCH_RECORD, TORCH_JSON)
+        ) and not system.is_taken(new)
         # A file that is gone by now belongs to a segment that has just closed.
         if is_wanted and not system.succeeds(system.link, old, new) and system.is_taken(old):
             system.copy(old, new)

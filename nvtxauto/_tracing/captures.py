@@ -248,7 +248,7 @@ class Capture:
                 self.run.warn(f"region {self._name!r} was not captured: {error}")
             else:
                 self.is_ours = tracer.fork_spool is not None
-                self._tracer = tracer.Tracer(self.run.options, spool)
+                self._tracer = tracer.Tracer(self.run.options, spool, awaits_torch=False)
         if self.run.options.cuda_profiler:
             self._is_profiling = self.run.call_cuda("--cuda-profiler", "start_profiler", context)
 

@@ -16,7 +16,7 @@ from nvtxauto._native import _hook
 from nvtxauto._run.advice import notes_on_filters
 from nvtxauto._run.ending import Recording
 from nvtxauto._storage import output as outputs
-from nvtxauto._storage.spool import load_converter
+from nvtxauto._storage.spool import load_converter, load_torch_merge
 from nvtxauto._tracing import tracer
 from nvtxauto._tracing.decorators import wrap
 
@@ -277,6 +277,8 @@ class _Files:
         self._spool = self.output and outputs.spool_of(self.output)
         if self.output:
             load_converter()
+        if self.output and options.torch:
+            load_torch_merge()
 
     def spool(self) -> str:
         """Return the spool, ready to be recorded into."""

@@ -25,11 +25,14 @@ from nvtxauto._tracing import costs
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from typing import Any
+
+    from nvtxauto._tracing.operators import Collector
 
 __builtins__ = system.UNPATCHED
 
 # In the order of na_action, in src/hook/functions/settings.h.
-_ACTIONS = ("include", "exclude", "collapse", "domain", "lines")
+_ACTIONS = ("include", "exclude", "collapse", "domain", "lines", "cue")
 # Where torch.compile sets up, traces a frame, and compiles what it had put off.
 _COMPILER = (
     "torch.compile",
@@ -55,12 +58,13 @@ _configured: Tracer | None = None  # whose settings and segment the hook has
 _process = {"python": sys.version.split()[0], "version": VERSION}
 _library: str | None = None  # of the outside tool
 _manual_options = Options()
+_operators: Any = None  # the module, once a tracer may need it
 fork_spool: str | None = None  # where forked children record, since nsys takes nothing from them
 
 
 def prepare(options: Options) -> str | None:
     """Before the program's code runs, get what tracers need. Returns the outside tool, if any."""
-    global _library
+    global _library, _operators
     library = tool.outside_tool()
     _library = library or _library
     if library is None:
@@ -68,14 +72,21 @@ def prepare(options: Options) -> str | None:
         system.succeeds(_load_recorder, system.encode(tool.RECORDER))  # else, a start says why
     elif options.delivery == "auto":
         tool.takes_batches(library)
+    if options.torch and library is None:
+        from nvtxauto._tracing import operators as _operators
     return library
 
 
 class Tracer:
-    """Sends ranges to the recorder, which writes into `spool`, or with None to the outside tool."""
+    """Sends ranges to the recorder, which writes into `spool`, or with None to the outside tool.
 
-    def __init__(self, options: Options, spool: str | None) -> None:
+    One that `awaits_torch` has --torch begin in mid-period, when the program has imported torch.
+    """
+
+    def __init__(self, options: Options, spool: str | None, awaits_torch: bool = True) -> None:
         self.options, self.spool = options, spool
+        self._awaits_torch, self._wants_torch = awaits_torch, options.torch
+        self._collector: Collector | None = None
         self.seen = Observed()  # up to the last `close`
         self._since = 0
         self._costs: costs.Costs | None = None  # of the latest period
@@ -87,9 +98,10 @@ class Tracer:
     def is_started(self) -> bool:
         return self in _started
 
-    def start(self) -> None:
-        """Raises Error."""
+    def start(self, is_brief: bool = False) -> None:
+        """Raises Error. A period that `is_brief` runs no code of the program's."""
         with _lock:
+            self._wants_torch = self.options.torch and not is_brief
             try:
                 if self not in _started:
                     _started.append(self)
@@ -150,10 +162,24 @@ class Tracer:
         _running = self
         if _hook.on_collection not in _gc_callbacks:
             _gc_callbacks.append(_hook.on_collection)
+        self._collect_operators()
         costs.prepare(self.options)
         _call_hook(_hook.start, self._outermost, len(_started) > 1)
         self._since = system.now_ns()
         self._costs = costs.Costs(self.options)
+
+    def _collect_operators(self) -> None:
+        """A tracer that has taken over also does so for those whose traces it adds to."""
+        wanting = next((tracer for tracer in _started if tracer._wants_torch), None)
+        if wanting and _operators and self.spool:
+            if self._collector is None or self._collector.pid != system.pid():
+                limit = wanting.options.torch_limit
+                self._collector = _operators.Collector(limit, wanting._awaits_torch, self.note)
+            self._collector.begin_period(self.spool)
+        elif wanting:
+            listener = "nsys" if tool.is_nsys(_library) else f"the NVTX tool {_library}"
+            text = f"--torch did nothing: {listener} is attached, and a GPU has one profiler"
+            self.note("no-operators", text)
 
     def _configure(self, enclosing: list[str], keeps_segment: bool) -> None:
         global _configured
@@ -210,6 +236,8 @@ class Tracer:
         self._outermost = _hook.stop()
         if _hook.on_collection in _gc_callbacks:
             _gc_callbacks.remove(_hook.on_collection)
+        if _operators:
+            _operators.end_period()
         _running = None
         if self._costs:
             self._costs.after_stop()
@@ -257,8 +285,9 @@ def _select(options: Options) -> None:
 def _configure_hook(options: Options, to_recorder: bool) -> None:
     batches = not to_recorder and options.delivery == "auto" and tool.takes_batches(_library)
     compiler = [("collapse", pattern, "") for pattern in _COMPILER] * options.collapse_compiler
+    every_rule = rules(options) + compiler + (_operators.CUE_RULES if _operators else [])
     _hook.configure(
-        rules=tuple((_ACTIONS.index(rule[0]), *rule[1:]) for rule in rules(options) + compiler),
+        rules=tuple((_ACTIONS.index(action), name, place) for action, name, place in every_rule),
         domain=["python", *(name for name, pattern in options.domain if not pattern)][-1],
         linenos=options.linenos,
         c_functions=options.annotate_cfuncs,
@@ -296,6 +325,9 @@ def _observe(options: Options, seen: Observed, call_ps: int) -> None:
     seen.overhead_ns += spent_ns - too_short * call_ps // 1000  # those are in both
     seen.calls_without_range += without_range
     seen.live_ranges += live
+    # ROCm has no query that leaves it uninitialised, but PyTorch knows.
+    is_used_by_torch = system.module_global("torch.cuda", "_initialized") is True
+    seen.used_gpu = is_used_by_torch or _hook.uses_cuda()
 
 
 def _switch(starting: Tracer | None = None) -> None:
@@ -394,6 +426,8 @@ def _follow_fork() -> None:
     following = [tracer for tracer in _started if tracer.options.children]
     was_configured, _configured = _configured, None
     _started.clear()
+    if _operators:
+        _operators.follow_fork()
     if not was_configured:
         return
     try:

@@ -6,6 +6,7 @@
  * can replace. */
 #include "hook/backends/backend.h"
 #include "hook/calls/callbacks.h"
+#include "hook/calls/cues.h"
 #include "hook/calls/events.h"
 #include "hook/calls/lines.h"
 #include "hook/calls/rehearsal.h"
@@ -17,6 +18,7 @@
 #include "hook/functions/seen.h"
 #include "hook/functions/source.h"
 #include "hook/manual/manual.h"
+#include "hook/python/libraries.h"
 #include "support/os/threads.h"
 #include "support/patterns.h"
 
@@ -254,6 +256,13 @@ static PyObject *clock_name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
     return PyUnicode_FromString(na_clock_is_counter ? "counter" : "monotonic");
 }
 
+static PyObject *read_clocks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    uint64_t ticks = 0, utc_ns = 0;
+    na_clock_utc_pair(&ticks, &utc_ns);
+    return Py_BuildValue("KK", (unsigned long long)ticks, (unsigned long long)utc_ns);
+}
+
 static PyObject *count_held(PyObject *Py_UNUSED(module), PyObject *gives_up)
 {
     return PyLong_FromUnsignedLongLong(na_unsent_count_batched(gives_up == Py_True));
@@ -361,6 +370,7 @@ static PyMethodDef functions[] = {
     {"on_collection", on_collection, METH_VARARGS, NULL},
     {"open_recorder", open_recorder, METH_VARARGS, NULL},
     {"other_tools", other_tools, METH_NOARGS, NULL},
+    {"read_clocks", read_clocks, METH_NOARGS, NULL},
     {"rehearse", rehearse, METH_VARARGS, NULL},
     {"seen", seen, METH_VARARGS, NULL},
     {"select", select_labels, METH_VARARGS, NULL},
@@ -409,7 +419,9 @@ static int execute(PyObject *module)
     if (!is_initialised && !initialise())
         return -1;
     is_initialised = true;
-    return na_last_flush_add(module) < 0 ? -1 : na_manual_add(module);
+    if (na_last_flush_add(module) < 0 || na_cues_add(module) < 0 || na_libraries_add(module) < 0)
+        return -1;
+    return na_manual_add(module);
 }
 
 static PyModuleDef_Slot slots[] = {

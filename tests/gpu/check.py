@@ -25,6 +25,7 @@ PLANTED = {
     "garbage-collection": "tidy_up",
     "cpu-work": "save",
 }
+TORCH, WINDOW = ("--torch",), "--window=train_step:10-12"
 PROBE = "import torch; assert torch.cuda.is_available(), 'PyTorch sees no GPU'"
 
 
@@ -50,10 +51,10 @@ class Runs:
     def traced(self, fault, *flags):
         """Return what the program printed, and its trace."""
         path = self._folder / "".join((fault, *flags))
-        has_regions = "--capture=manual" in flags
+        has_regions = "--capture=manual" in flags or WINDOW in flags
         target = path if has_regions else f"{path}.sqlite"
         printed = self.output(fault, "-m", "nvtxauto", *flags, "-o", str(target))
-        return printed, nvtxauto.load(path / f"{fault}.sqlite" if has_regions else target)
+        return printed, nvtxauto.load(min(path.glob("*.sqlite")) if has_regions else target)
 
 
 def first_finding_is(explained, kind, function):
@@ -71,8 +72,8 @@ def finds(kind, flags, runs):
     return first_finding_is(runs.traced(kind, *flags)[1].explain(), kind, PLANTED[kind])
 
 
-def finds_nothing(runs):
-    explained = runs.traced("none", "--nsys")[1].explain()
+def finds_nothing(flags, runs):
+    explained = runs.traced("none", *flags)[1].explain()
     if not explained.devices or any(not each.warm_up for each in explained.findings):
         return f"a healthy run was not called healthy:\n{explained}"
     return None
@@ -87,8 +88,8 @@ def gpu_ns(root, function):
     return sum(node.gpu_ns for node in root.find(f"__main__:{function}"))
 
 
-def backward_has_its_work(runs):
-    trace = runs.traced("none", "--nsys")[1]
+def backward_has_its_work(flags, runs):
+    trace = runs.traced("none", *flags)[1]
     linked, plain = trace.tree(), trace.tree(link_threads=False)
     forward, backward = gpu_ns(linked, "forward"), gpu_ns(linked, "backward_pass")
     if not (0 < forward < backward < 3 * forward and gpu_ns(plain, "backward_pass") < forward / 2):
@@ -96,8 +97,8 @@ def backward_has_its_work(runs):
     return None if linked.gpu_ns == plain.gpu_ns else "linking changed the total"
 
 
-def launches_lie_in_their_ranges(delivery, runs):
-    [node] = runs.traced("batched", "--nsys", f"--delivery={delivery}")[1].tree().find("tiny_op")
+def launches_lie_in_their_ranges(flags, runs):
+    [node] = runs.traced("batched", *flags)[1].tree().find("tiny_op")
     return (
         None if node.launches == node.calls else f"{node.launches} launches in {node.calls} calls"
     )
@@ -112,12 +113,27 @@ def cuda_sync_waits(flags, runs):
     return None
 
 
-def replays_have_their_work(runs):
-    root = runs.traced("graphs", "--nsys")[1].tree()
+def replays_have_their_work(flags, runs):
+    root = runs.traced("graphs", *flags)[1].tree()
     launches = sum(node.launches for node in root.find("__main__:replay"))
     return (
         None if launches >= 20 and gpu_ns(root, "replay") else f"replays lack their work:\n{root}"
     )
+
+
+def window_has_its_work(runs):
+    trace = runs.traced("none", *TORCH, WINDOW)[1]
+    root = trace.tree()
+    [step] = root.find("__main__:train_step")
+    if step.calls != 3 or not step.find("aten::addmm") or step.gpu_ns < 0.99 * root.gpu_ns:
+        return f"three steps do not hold the operators and the GPU work:\n{root}"
+    return None if step.gpu_ns else f"the window has no GPU work. Notes: {trace.notes}"
+
+
+def asks_for_gpu_data(runs):
+    kinds = [{note.kind for note in runs.traced("none", *flags)[1].notes} for flags in ((), TORCH)]
+    is_right = ["no-gpu-data" in each for each in kinds] == [True, False]
+    return None if is_right else f"the notes without and with --torch are {kinds}"
 
 
 WITH_RECORDER = {
@@ -126,16 +142,31 @@ WITH_RECORDER = {
     "--cuda-sync waits for the GPU": partial(cuda_sync_waits, ()),
     "input-wait is found without GPU data": partial(finds, "input-wait", ()),
 }
+WITH_TORCH = {
+    "training gives the same loss with --torch": partial(same_result, "none", TORCH),
+    "--torch gives a window its GPU work": window_has_its_work,
+    "only a run without GPU data names --torch": asks_for_gpu_data,
+    "a healthy run has no finding with --torch": partial(finds_nothing, TORCH),
+    "backward has its work with --torch": partial(backward_has_its_work, TORCH),
+    **{f"{kind} ranks first with --torch": partial(finds, kind, TORCH) for kind in PLANTED},
+    "calls hold their launches with --torch": partial(launches_lie_in_their_ranges, TORCH),
+    "--torch keeps a region's kernels": partial(cuda_sync_waits, TORCH),
+    "CUDA graphs give the same result with --torch": partial(same_result, "graphs", TORCH),
+    "graph replays have their GPU time with --torch": partial(replays_have_their_work, TORCH),
+    "--torch lets the program hide the GPUs": partial(same_result, "hidden", TORCH),
+}
 WITH_NSYS = {
     "training gives the same loss under nsys": partial(same_result, "none", ("--nsys",)),
-    "a healthy run has no finding": finds_nothing,
-    "backward has the autograd thread's work": backward_has_its_work,
+    "a healthy run has no finding": partial(finds_nothing, ("--nsys",)),
+    "backward has the autograd thread's work": partial(backward_has_its_work, ("--nsys",)),
     **{f"{kind} ranks first": partial(finds, kind, ("--nsys",)) for kind in PLANTED},
-    "live ranges hold their launches": partial(launches_lie_in_their_ranges, "live"),
-    "batched ranges hold their launches": partial(launches_lie_in_their_ranges, "auto"),
+    "live ranges hold their launches": partial(
+        launches_lie_in_their_ranges, ("--nsys", "--delivery=live")
+    ),
+    "batched ranges hold their launches": partial(launches_lie_in_their_ranges, ("--nsys",)),
     "--cuda-sync keeps a region's kernels": partial(cuda_sync_waits, ("--nsys",)),
     "CUDA graphs give the same result under nsys": partial(same_result, "graphs", ("--nsys",)),
-    "graph replays have their GPU time": replays_have_their_work,
+    "graph replays have their GPU time": partial(replays_have_their_work, ("--nsys",)),
 }
 
 
@@ -159,10 +190,10 @@ def main():
         return f"gpu-check needs an NVIDIA GPU, and a Python whose PyTorch can use it. {cause}"
     folder = Path(tempfile.mkdtemp(prefix="nvtxauto-gpu-check-"))
     has_nsys = bool(find_nsys())
-    checks = WITH_RECORDER | WITH_NSYS if has_nsys else WITH_RECORDER
+    checks = WITH_RECORDER | WITH_TORCH | (WITH_NSYS if has_nsys else {})
     failed = run_all(checks, Runs(folder))
     if not has_nsys:
-        print(f"not run: {len(WITH_NSYS)} checks of GPU data, because there is no nsys")
+        print(f"not run: {len(WITH_NSYS)} checks, because there is no nsys")
     print(f"{len(checks) - failed} of {len(checks)} passed. Traces and logs are in {folder}")
     return int(failed > 0)
 

@@ -1,6 +1,7 @@
 """A small training loop with one planted fault: program.py FAULT [DEVICE]. See check.py."""
 
 import gc
+import os
 import sys
 import time
 
@@ -137,6 +138,12 @@ def graphs():
     print(tensor[0].item())
 
 
+def hidden():
+    """The variable has no effect once anyone has initialised the driver."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    print(torch.cuda.is_available())
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"batched": batched, "queued": queued, "graphs": graphs}.get(FAULT, main)()
+    {"batched": batched, "queued": queued, "graphs": graphs, "hidden": hidden}.get(FAULT, main)()

@@ -22,6 +22,7 @@ def test_its_checks_pass_or_fail_on_what_a_cpu_shows(tmp_path, capsys):
     assert check.run_all({name: check.WITH_RECORDER[name] for name in names}, runs) == 0
     assert check.run_all({"graphs": check.WITH_RECORDER["CUDA graphs give the same result"]}, runs)
     assert "FAILED  graphs" in capsys.readouterr().out
+    assert check.window_has_its_work(runs).startswith("the window has no GPU work")
 
 
 def test_real_recompilation_is_found_and_running_compiled_code_is_not(tmp_path):

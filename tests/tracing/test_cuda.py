@@ -83,6 +83,19 @@ def test_without_the_flags_the_driver_is_left_alone(tmp_path, stand_in):
     assert "cuda" not in result.stdout
 
 
+@pytest.mark.parametrize("flags", [[], ["--capture=manual"], ["--torch"]], ids=" ".join)
+def test_a_run_that_used_cuda_says_once_how_to_get_gpu_data(flags, tmp_path, stand_in):
+    write(tmp_path / "main.py", PROGRAM)
+    lines = cli(*flags, "main.py", cwd=tmp_path, env=stand_in).stderr.splitlines()
+    [line] = [line for line in lines if "used a GPU" in line]
+    assert "--torch" in line and "--nsys" in line and line in lines[-2:]
+
+
+def test_loading_the_driver_is_no_use_of_it(tmp_path, stand_in):
+    program = "import ctypes; ctypes.CDLL('libcuda.so.1')"
+    assert "GPU" not in cli("-c", program, cwd=tmp_path, env=stand_in).stderr
+
+
 def test_cuda_is_never_initialised_by_us(tmp_path, stand_in):
     result = cli(*FLAGS, "--capture", "manual", "-c", SIMPLE, cwd=tmp_path, env=stand_in)
     assert result.stdout == ""
@@ -98,7 +111,8 @@ def test_the_stub_is_named_and_the_run_goes_on(tmp_path, stub):
 
 
 def test_every_function_that_we_call_is_in_the_real_drivers_interface(stub):
-    names = set(re.findall(r"\bcu[A-Z]\w+", (ROOT / "src/cuda/module.c").read_text()))
+    sources = ROOT / "src/cuda/module.c", ROOT / "src/hook/python/libraries.c"
+    names = set(re.findall(r"\bcu[A-Z]\w+", "".join(map(Path.read_text, sources))))
     exported = stub.read_bytes()
     assert len(names) > 10
     assert [name for name in names if f"{name}\0".encode() not in exported] == []

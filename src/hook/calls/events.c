@@ -4,6 +4,7 @@
 #include "hook/calls/events.h"
 
 #include "hook/calls/callbacks.h"
+#include "hook/calls/cues.h"
 #include "hook/calls/lines.h"
 #include "hook/calls/unsent.h"
 #include "hook/functions/layers.h"
@@ -136,7 +137,7 @@ NA_NOINLINE static void resume_line(PyObject *code, na_pyframe *frame)
 
 static na_advice advise(const na_hook_thread *thread, const na_site *site)
 {
-    if (site && site->windows)
+    if (site && na_site_is_watched(site))
         return NA_KEEP;
     if (!thread)
         return na_state.period ? NA_KEEP : NA_SWITCH_OFF;
@@ -198,6 +199,8 @@ na_advice na_enter(PyObject *code, na_pyframe *frame, bool is_resumed)
     uint64_t windows = 0;
     if (NA_UNLIKELY(NA_PEEK(na_spool_callback)) && na_state.period)
         na_callbacks_check_spool(&escaped);
+    if (NA_UNLIKELY(NA_PEEK(na_reminder_is_due)))
+        na_cues_remind(&escaped);
     na_advice advice = enter(code, frame, is_resumed, &windows);
     if (NA_UNLIKELY(windows)) {
         uint64_t period = na_state.period;
@@ -209,10 +212,14 @@ na_advice na_enter(PyObject *code, na_pyframe *frame, bool is_resumed)
     return NA_UNLIKELY(escaped) ? raise_in_program(escaped) : advice;
 }
 
-NA_COLD static na_advice leave_windows(uint64_t windows, const na_pyframe *frame)
+NA_COLD static na_advice leave_watched(const na_site *site, const na_pyframe *frame)
 {
     PyObject *escaped = NULL;
-    na_windows_leave(windows, frame, &escaped);
+    uint64_t windows = site->windows; /* the site may not outlast a callback */
+    if (site->is_cue)
+        na_cues_give(site, &escaped);
+    if (windows)
+        na_windows_leave(windows, frame, &escaped);
     return escaped ? raise_in_program(escaped) : NA_KEEP;
 }
 
@@ -235,8 +242,8 @@ na_advice na_leave(PyObject *code, na_pyframe *frame, bool is_suspended)
             continue;
         bool had_frame = (is_top || (thread && site && site->route != NA_HIDDEN)) &&
                          na_stack_pop(thread, code, frame);
-        if (NA_UNLIKELY(site && site->windows))
-            return is_suspended ? NA_KEEP : leave_windows(site->windows, frame);
+        if (NA_UNLIKELY(site && na_site_is_watched(site)))
+            return is_suspended ? NA_KEEP : leave_watched(site, frame);
         return had_frame ? NA_KEEP : advise_on_exit(thread, site, code);
     }
 }

@@ -81,8 +81,8 @@ NA_INLINE bool na_try_leave_further(const void *code, const na_pyframe *frame)
 
 NA_INLINE bool na_is_hidden(const na_site *site)
 {
-    return NA_PEEK(site->route) == NA_HIDDEN && site->kind <= NA_COROUTINE && !site->windows &&
-           !site->is_compiled;
+    return NA_PEEK(site->route) == NA_HIDDEN && site->kind <= NA_COROUTINE &&
+           !na_site_is_watched(site) && !site->is_compiled;
 }
 
 /* For a backend that cannot switch events off. True if a call needs no more handling, at its entry

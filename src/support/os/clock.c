@@ -47,21 +47,32 @@ uint64_t na_clock_utc_ns(void)
     return read_ns(CLOCK_REALTIME);
 }
 
-void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns)
+/* The tightest of several tries is the one that no interrupt fell into. */
+static void read_with_ticks(clockid_t clock, uint64_t *ticks, uint64_t *ns)
 {
-    *ticks = *monotonic_ns = na_clock_monotonic_ns();
-    /* The tightest of several tries is the one that no interrupt fell into. */
     uint64_t tightest = UINT64_MAX;
-    for (int attempt = 0; na_clock_is_counter && attempt < 5; attempt++) {
+    for (int attempt = 0; attempt < 5; attempt++) {
         uint64_t before = na_clock_ticks();
-        uint64_t now = na_clock_monotonic_ns();
+        uint64_t now = read_ns(clock);
         uint64_t gap = na_clock_ticks() - before;
         if (gap < tightest) {
             tightest = gap;
             *ticks = before + gap / 2;
-            *monotonic_ns = now;
+            *ns = now;
         }
     }
+}
+
+void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns)
+{
+    *ticks = *monotonic_ns = na_clock_monotonic_ns();
+    if (na_clock_is_counter)
+        read_with_ticks(CLOCK_MONOTONIC, ticks, monotonic_ns);
+}
+
+void na_clock_utc_pair(uint64_t *ticks, uint64_t *utc_ns)
+{
+    read_with_ticks(CLOCK_REALTIME, ticks, utc_ns);
 }
 
 double na_clock_ticks_per_ns(void)

@@ -17,8 +17,9 @@ void na_clock_init(void);
 uint64_t na_clock_monotonic_ns(void);
 uint64_t na_clock_utc_ns(void);
 
-/* Reads both clocks at as nearly one moment as it can. */
+/* These read both clocks at as nearly one moment as they can. */
 void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);
+void na_clock_utc_pair(uint64_t *ticks, uint64_t *utc_ns);
 
 /* Spins for up to a millisecond the first time, to measure the counter. Not thread-safe then. */
 double na_clock_ticks_per_ns(void);

@@ -4,8 +4,12 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Part of the Itanium C++ ABI. It runs the handlers that were registered with this handle. */
 extern void run_exit_handlers(void *handle) __asm__("__cxa_finalize");
@@ -17,6 +21,47 @@ void *na_os_library_symbol(const char *path, const char *name, const char **fail
     if (!symbol)
         *failure = dlerror();
     return symbol;
+}
+
+static bool has_file_name(const struct dl_phdr_info *library, const char *name)
+{
+    const char *slash = strrchr(library->dlpi_name, '/');
+    return strcmp(slash ? slash + 1 : library->dlpi_name, name) == 0;
+}
+
+static int is_named(struct dl_phdr_info *library, size_t size, void *name)
+{
+    (void)size;
+    return has_file_name(library, name);
+}
+
+/* The list comes first, since dlopen would search the disk for a library that is not loaded. */
+void *na_os_loaded_symbol(const char *library, const char *name)
+{
+    bool is_loaded = dl_iterate_phdr(is_named, (void *)library);
+    void *handle = is_loaded ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    return handle ? dlsym(handle, name) : NULL;
+}
+
+#ifdef __GLIBC__
+static pid_t forking_process;
+
+static void end_if_forked(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() != forking_process) {
+        (void)fflush(NULL);
+        _exit(status);
+    }
+}
+#endif
+
+void na_os_skip_exit_handlers_in_forks(void)
+{
+#ifdef __GLIBC__
+    if (!forking_process && on_exit(end_if_forked, NULL) == 0)
+        forking_process = getpid();
+#endif
 }
 
 typedef struct {
@@ -31,8 +76,7 @@ static int find_handles(struct dl_phdr_info *library, size_t size, void *context
 {
     (void)size;
     handle_search *search = context;
-    const char *slash = strrchr(library->dlpi_name, '/');
-    if (strcmp(slash ? slash + 1 : library->dlpi_name, search->name) != 0)
+    if (!has_file_name(library, search->name))
         return 0;
     for (size_t i = 0; i < library->dlpi_phnum; i++) {
         const ElfW(Phdr) *part = &library->dlpi_phdr[i];

@@ -1,5 +1,7 @@
 #include "support/os/threads.h"
 
+#include "support/os/signals.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -46,6 +48,17 @@ void na_os_thread_name(char *name, size_t size)
 {
     if (size < 16 || prctl(PR_GET_NAME, name) != 0)
         name[0] = '\0';
+}
+
+bool na_os_thread_start_detached(void *(*function)(void *unused))
+{
+    pthread_t thread;
+    na_os_thread_state before = na_os_begin_uninterrupted(); /* the thread inherits the mask */
+    bool has_started = pthread_create(&thread, NULL, function, NULL) == 0;
+    na_os_end_uninterrupted(before);
+    if (has_started)
+        pthread_detach(thread);
+    return has_started;
 }
 
 void na_os_sleep_ns(uint64_t ns)

@@ -25,6 +25,9 @@ uintptr_t na_os_thread_self(void);
 /* Writes "" if the thread has no name. `size` is 16 or more. */
 void na_os_thread_name(char *name, size_t size);
 
+/* Calls `function` on a new thread, which takes no signal and needs no joining. */
+bool na_os_thread_start_detached(void *(*function)(void *unused));
+
 /* Sleeps for the whole time, even if a signal arrives. */
 void na_os_sleep_ns(uint64_t ns);
 

@@ -117,6 +117,7 @@ static int write_trace(const na_snapshot **snapshots, size_t count, na_timebase 
     database->start_utc_ns = na_timebase_fit(snapshots, count, timebases);
     for (size_t i = 0; i < count && !database->events.pages.error; i++) {
         na_conversion *segment = (na_conversion *)snapshots[i]; /* its first member */
+        segment->timebase = timebases[i];
         segment->replaced = snapshots[i]->state == NA_SEGMENT_CRASHED && i + 1 < count &&
                             snapshots[i + 1]->header.pid == snapshots[i]->header.pid &&
                             timebases[i + 1].machine == timebases[i].machine;

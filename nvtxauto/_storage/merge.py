@@ -1,0 +1,135 @@
+"""Adds the rows of other traces to a trace. SQLite does the per-row work."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+from nvtxauto._base import system
+
+_COPIED = (
+    "NVTX_EVENTS",
+    "ThreadNames",
+    "PROCESSES",
+    "CUPTI_ACTIVITY_KIND_*",
+    "ENUM_*",
+    "TARGET_INFO_GPU",
+)
+_NEW_ROWS = {
+    "PROCESSES": "pid NOT IN (SELECT pid FROM main.PROCESSES WHERE pid NOT NULL)",
+    "TARGET_INFO_GPU": "id NOT IN (SELECT id FROM main.TARGET_INFO_GPU)",
+}
+_STRING_COLUMNS = ("textId", "nameId", "demangledName", "shortName", "mangledName")
+_MOVED = {
+    **{name: f"(SELECT new FROM string_ids WHERE old = {name})" for name in _STRING_COLUMNS},
+    "domainId": "CASE domainId WHEN 0 THEN 0 ELSE domainId + :domain END",
+    "correlationId": "correlationId + :correlation",
+}
+_SET_UP = """
+PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;
+CREATE TEMP TABLE added_strings (id INTEGER PRIMARY KEY, value TEXT UNIQUE);
+CREATE TEMP TABLE string_ids (old INTEGER PRIMARY KEY, new INTEGER);
+"""
+# A text that several of the others have gets one id, since `nsys stats` groups kernels by that.
+_ADD_STRINGS = (
+    "INSERT OR IGNORE INTO added_strings SELECT id + :string + 1, value FROM other.StringIds",
+    "INSERT INTO main.StringIds SELECT id, value FROM added_strings WHERE id > :string",
+    "DELETE FROM string_ids",
+    """
+    INSERT INTO string_ids
+    SELECT old.id, new.id FROM other.StringIds AS old JOIN added_strings AS new USING (value)
+    """,
+)
+
+
+def _address(path: str) -> str:
+    """The file is still private, so it needs no locks, which some cluster file systems refuse."""
+    return f"file://{quote(system.encode(system.real_path(path)))}?nolock=1"
+
+
+class Merge:
+    """A trace that is open to be added to, as the schema `main`. It raises sqlite3.Error."""
+
+    def __init__(self, trace: str) -> None:
+        self.database = sqlite3.connect(_address(trace), isolation_level=None, uri=True)
+        self.database.row_factory = sqlite3.Row
+        self._last_domain: int | None = None
+        self._last_correlation = -1
+        self.database.executescript(_SET_UP)
+
+    def close(self) -> None:
+        self.database.close()
+
+    @contextmanager
+    def adding(self, other: str) -> Iterator[None]:
+        """Attach the schema `other` for one transaction, which a failure or a kill undoes."""
+        self.database.execute("ATTACH ? AS other", (_address(other),))
+        try:
+            with self.database:
+                self.database.execute("BEGIN")
+                yield
+        finally:
+            self.database.execute("DETACH other")
+
+    def value(self, query: str, *parameters: object) -> Any:
+        return self.database.execute(query, parameters).fetchone()[0]
+
+    def tables(self, glob: str) -> list[str]:
+        """Return the other's tables of such a name."""
+        query = "SELECT name FROM other.sqlite_master WHERE type = 'table' AND name GLOB ?"
+        return [name for (name,) in self.database.execute(query, (glob,))]
+
+    def copy(
+        self, values: Mapping[str, object], moved: Mapping[str, str], kept: Mapping[str, str]
+    ) -> dict[str, object]:
+        """Copy the other's rows. The ids of strings, domains and launches move past the trace's.
+
+        `moved` has further expressions by column, and `kept` conditions by table. Their parameters
+        are `values`, which are returned with the shifts of the ids added.
+        """
+        tables = [table for glob in _COPIED for table in self.tables(glob)]
+        for table in "StringIds", *tables:
+            if not self._columns(table, "main"):  # nsys leaves out the tables that have no rows
+                query = "SELECT sql FROM other.sqlite_master WHERE name = ?"
+                self.database.execute(self.value(query, table))
+        values = {**values, **self._shift_ids()}
+        for statement in _ADD_STRINGS:
+            self.database.execute(statement, values)
+        moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept}
+        for table in tables:
+            ours = self._columns(table, "main")
+            columns = [name for name in self._columns(table, "other") if name in ours]
+            verb = "INSERT OR IGNORE" if table.startswith("ENUM_") else "INSERT"
+            self.database.execute(
+                f"{verb} INTO main.{table} ({', '.join(columns)}) "
+                f"SELECT {', '.join(moved.get(name, name) for name in columns)} "
+                f"FROM other.{table} WHERE {kept.get(table, 1)}",
+                values,
+            )
+        return values
+
+    def _shift_ids(self) -> dict[str, int]:
+        last_domain = "SELECT ifnull(max(domainId), 0) FROM {}.NVTX_EVENTS"
+        if self._last_domain is None:
+            self._last_domain = self.value(last_domain.format("main"))
+        shifts = {
+            "string": self.value("SELECT ifnull(max(id), 0) FROM main.StringIds"),
+            "domain": self._last_domain,
+            "correlation": 0,
+        }
+        self._last_domain += self.value(last_domain.format("other"))
+        queries = [f"SELECT correlationId FROM other.{name}" for name in self.tables("CUPTI_*")]
+        if queries:
+            bounds = "ifnull(min(correlationId), 0), ifnull(max(correlationId), 0)"
+            query = f"SELECT {bounds} FROM ({' UNION ALL '.join(queries)})"
+            first, last = self.database.execute(query).fetchone()
+            shifts["correlation"] = max(0, self._last_correlation + 1 - first)
+            self._last_correlation = last + shifts["correlation"]
+        return shifts
+
+    def _columns(self, table: str, schema: str) -> list[str]:
+        rows = self.database.execute("SELECT name FROM pragma_table_info(?, ?)", (table, schema))
+        return [name for (name,) in rows]

@@ -1,0 +1,165 @@
+"""Adds what `--torch` left in a spool to its trace, and notes what is missing (docs/formats.md)."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from nvtxauto._base import system
+from nvtxauto._base.errors import TraceError
+from nvtxauto._base.notes import Note
+from nvtxauto._native import _torch  # noqa: F401 - `Profile` must not import it later
+from nvtxauto._storage import torch_trace
+from nvtxauto._storage.merge import Merge
+from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD, Conversion, Segment
+
+if TYPE_CHECKING:
+    from nvtxauto._storage.spool import Progress
+
+_WHAT = "operators and GPU work"
+# By the reasons in a record, and those that follow from it. {} is the reason's detail.
+_LACKS = {
+    "unloaded": "--torch did nothing: the program had not imported torch. It must do so before a "
+    "window or region opens, or during a whole run",
+    "no-gpu-use": "--torch did nothing: on a machine with a GPU it begins when the program first "
+    "asks for one. For the CPU alone, use --window or set CUDA_VISIBLE_DEVICES=",
+    "own-profiler": f"the program ran PyTorch's profiler itself, so --torch lacks the {_WHAT} from "
+    "then on",
+    "limit": f"--torch lacks the {_WHAT} after about {{}} operators. Raise --torch-limit, or "
+    "choose a few steps with --window",
+    "no-limit": "--torch-limit had no effect: operators cannot be counted in this build of PyTorch",
+    "forked": "--torch lacks the operators of forked processes, such as DataLoader workers",
+    "one-thread": "--torch lacks the operators of other Python threads than the one that began it. "
+    "Those need PyTorch 2.14 or later",
+    "no-start": f"--torch lacks {_WHAT}: PyTorch's profiler cannot start while a CUDA graph is "
+    "recorded, nor before 2.14 in a backward pass or while another thread has it",
+    "no-stop": f"--torch lost its {_WHAT}: PyTorch's profiler cannot stop while a CUDA graph is "
+    "recorded, nor before 2.14 in a backward pass or on another thread than it began on",
+    "failed": f"--torch lacks {_WHAT}: PyTorch's profiler failed: {{}}",
+    "unwritten": f"--torch lost its {_WHAT}: PyTorch's profiler did not write them. The disk was "
+    "full, or the process ended meanwhile",
+    "lost": f"--torch lost the {_WHAT} of a process that crashed, was killed or called os._exit: "
+    "PyTorch's profiler keeps them in memory. Each --window is saved as it closes",
+    "running": f"--torch lacks the {_WHAT} of a process that is still collecting them",
+    "unmerged": f"--torch lacks {_WHAT}, which stay in the spool: {{}}",
+}
+# These describe a launcher or a helper process too, so they count only if none collected anything.
+_IDLE = ("unloaded", "no-gpu-use")
+
+_MOVED = {
+    "start": "start + :time + CAST(start * :drift AS INTEGER)",
+    "end": "end + :time + CAST(end * :drift AS INTEGER)",
+    "globalTid": ":process + (globalTid & 0xFFFFFF)",
+    "globalPid": ":process",
+    "vmId": ":process >> 48 << 48",
+    # Operators are in the default domain, where the program may number categories of its own.
+    "category": "category + 0x7F000000",
+}
+_IS_UNNAMED = f"{_MOVED['globalTid']} NOT IN (SELECT globalTid FROM main.ThreadNames)"
+_KEPT = {
+    # The trace has Python calls and thread names, and its own note says if it has no GPU work.
+    "NVTX_EVENTS": """
+        eventType != 39 AND NOT (eventType = 34 AND textId IN (
+            SELECT id FROM other.StringIds WHERE value GLOB '1\tnote\t*\tsubject=no-[pg]*'
+        ))
+    """,
+    "ThreadNames": _IS_UNNAMED,
+    "PROCESSES": "0",
+    # The wait for the GPU before the profiler stops is not the program's.
+    "CUPTI_ACTIVITY_KIND_RUNTIME": "start <= :ended",
+}
+_HAS_WHOLE_MICROSECONDS = """
+SELECT max(end % 1000) = 0 FROM (SELECT end FROM other.NVTX_EVENTS WHERE end NOT NULL LIMIT 100)
+"""
+
+
+class _Record:
+    """That of one period of one process. Lines that are cut off or unknown are skipped."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.json = path, path.removesuffix(TORCH_RECORD) + TORCH_JSON
+        pid = system.split(path)[1].partition("-")[0]
+        self.pid = int(pid) if pid.isdecimal() else 0
+        self.numbers: dict[str, list[int]] = {}  # by the first word of their line
+        self.lacks: list[tuple[str, str]] = []
+        text = (system.attempt(b"".join, system.pieces_of(path)) or b"").decode(errors="replace")
+        for word, *fields in (line.split("\t") for line in text.split("\n")[:-1]):
+            if word == "lacks" and fields[1:] and fields[0] in _LACKS:
+                self.lacks.append((fields[0], fields[1]))
+            elif all(field.isdecimal() and len(field) < 20 for field in fields):
+                self.numbers[word] = [*map(int, fields), 0, 0, 0]
+
+
+def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress | None) -> None:
+    """Merge the profiles of these records into the conversion's partial trace."""
+    records = [_Record(path) for path in paths]
+    segments = {each.pid: each for each in conversion.segments if each.clock[2]}
+    lacks = [lack for record in records for lack in record.lacks]
+    begun = [each for each in records if "began" in each.numbers and each.pid in segments]
+    with closing(Merge(conversion.partial)) as merge:
+        for record in begun:
+            if "unsaved" not in record.numbers:
+                lacks += _add(record, segments[record.pid], merge, conversion, progress)
+    for reason, detail in lacks:
+        if not (begun and reason in _IDLE):
+            conversion.torch_notes.append(
+                Note("no-operators", reason, _LACKS[reason].format(detail))
+            )
+
+
+def _add(
+    record: _Record,
+    segment: Segment,
+    merge: Merge,
+    conversion: Conversion,
+    progress: Progress | None,
+) -> Iterator[tuple[str, str]]:
+    """Merge one profile, and yield what is missing."""
+    if not ("ended" in record.numbers and system.kind_of(record.json)):
+        if record.pid in conversion.running:
+            yield "running", ""
+        elif all(reason != "failed" for reason, _ in record.lacks):
+            yield "unwritten" if "ended" in record.numbers else "lost", ""
+        return
+    # The name ends as the partial trace's does, so one that a kill leaves is cleaned up as well.
+    imported = "{}.torch.{}".format(*conversion.partial.rsplit(".", 1))
+    try:
+        torch_trace.convert(record.json, imported, progress)
+        with merge.adding(imported):
+            query = "SELECT max(globalPid) FROM main.PROCESSES WHERE pid = ?"
+            process = merge.value(query, record.pid)
+            query = "SELECT count(*) FROM main.ThreadNames WHERE globalTid >> 24 = ? >> 24"
+            threads = merge.value(query, process)
+            values = {"process": process, **_clock_of(record, segment, merge)}
+            merge.copy(values, _MOVED, _KEPT)
+            has_gpu_work = bool(merge.tables("CUPTI_ACTIVITY_KIND_[KM]*"))
+    except (TraceError, sqlite3.Error) as error:
+        conversion.left_out += [record.path, record.json]
+        yield "unmerged", str(error)
+        return
+    finally:
+        system.succeeds(system.remove, imported)
+    conversion.has_gpu_work |= has_gpu_work
+    if threads > 1 and not record.numbers["began"][2]:
+        yield "one-thread", ""
+
+
+def _clock_of(record: _Record, segment: Segment, merge: Merge) -> dict[str, float]:
+    """Return the shift and the drift from the profile's times to the trace's, and its end.
+
+    Both count the same ticks. PyTorch draws a straight line from those to UTC between its start and
+    its stop, and the record has the two clocks at both moments. So however UTC was slewed or set,
+    that line leads back to the ticks.
+    """
+    zero_ticks, zero_ns, ns_per_tick = segment.clock
+    first_ticks, first_utc, *_ = record.numbers["began"]
+    last_ticks, last_utc, *_ = record.numbers["ended"]
+    zero_utc = merge.value("SELECT utcEpochNs FROM other.TARGET_INFO_SESSION_START_TIME")
+    rate = (last_ticks - first_ticks) * ns_per_tick / max(1, last_utc - first_utc)
+    began = zero_ns + (first_ticks - zero_ticks) * ns_per_tick
+    time = round(began + (zero_utc - first_utc) * rate)
+    if zero_utc % 1000 == 0 and merge.value(_HAS_WHOLE_MICROSECONDS):
+        time += 500  # Older versions round down, which would put operators before their callers.
+    return {"time": time, "drift": rate - 1, "ended": last_utc - zero_utc}

@@ -1,0 +1,254 @@
+"""`--torch`: has PyTorch's profiler collect operators and GPU work while a tracer runs.
+
+Each period leaves a record in the spool, and the profiler's JSON beside it (docs/formats.md).
+A profiler that cannot be stopped when its period ends is left over, and stopped at the next chance.
+No failure reaches the program, but an exception of its signal handlers does.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+
+from nvtxauto._base import system
+from nvtxauto._native import _hook
+from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD
+from nvtxauto._tracing import torch_profiler
+from nvtxauto._tracing.annotations import pop_range, push_range
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+__builtins__ = system.UNPATCHED
+
+# The functions whose ends matter, by name, with their modules.
+_IMPORT, _GPU_CHECK, _WORKER_EXIT = "<module>", "is_available", "_exit_function"
+CUE_RULES = [
+    ("cue", _IMPORT, "torch"),
+    ("cue", _GPU_CHECK, "torch.cuda"),
+    ("cue", "_lazy_init", "torch.cuda"),
+    ("cue", _WORKER_EXIT, "multiprocessing.util"),
+]
+_OWN_RANGE = "cost of --torch"
+_FIRST_PID = system.pid()
+
+_new_lock, _thread_id = _thread.RLock, _thread.get_ident
+_lock = _new_lock()
+_period: _Period | None = None
+_profiler: torch_profiler.Profiler | None = None  # that of the period, or a leftover
+_profiling_pid = 0  # of the process that has used the profiler, which its forks then cannot
+# Initialising the driver for the program would keep it from choosing its GPUs, and from forking.
+_awaits_gpu = False
+
+
+class Collector:
+    """Collects for one tracer, until `limit` operators are reached in all its periods together.
+
+    If it `waits`, a period that begins before the program has imported torch collects from then on.
+    """
+
+    def __init__(self, limit: int, waits: bool, note: Callable[[str, str], object]) -> None:
+        self.limit = self.room = limit
+        self.waits, self.note = waits, note
+        self.pid = system.pid()
+        self.stated: set[str] = set()  # the reasons that the spool has for what it lacks
+
+    def begin_period(self, spool: str) -> None:
+        """Call it before the hook starts, and `end_period` after that has stopped."""
+        global _period
+        with _lock:
+            _period = _Period(self, spool)
+            _attempt(_period.begin_or_wait)
+
+
+class _Period:
+    def __init__(self, collector: Collector, spool: str) -> None:
+        self._collector, self._thread = collector, _thread_id()
+        self._record = f"{spool}/{system.pid()}-{system.random_word()}{TORCH_RECORD}"
+        self.is_waiting = self.is_collecting = False
+        self._operators_before = 0
+
+    def begin_or_wait(self) -> None:
+        is_loaded = torch_profiler.is_loaded()
+        is_early = torch_profiler.is_importing() or (
+            _awaits_gpu and not torch_profiler.gpus_in_use()
+        )
+        if is_loaded and not is_early:
+            self._begin()
+        else:
+            self.is_waiting = True
+            _hook.follow_cues(self._collector.waits)
+
+    def follow(self, cue: str | None) -> None:
+        """Take a cue, or with None a reminder."""
+        global _awaits_gpu
+        if cue == _WORKER_EXIT and system.pid() != _FIRST_PID:
+            self.end()  # os._exit comes next
+        elif self.is_collecting and cue is None:
+            if _profiler and torch_profiler.can_switch(_profiler.owner):
+                _as_our_time(self.end, "limit", f"{self._collector.limit:,}")
+        elif self.is_waiting and cue != _WORKER_EXIT and torch_profiler.is_loaded():
+            if cue == _IMPORT:
+                _awaits_gpu = torch_profiler.could_start_gpu()
+            elif torch_profiler.is_importing():
+                return
+            elif cue != _GPU_CHECK or system.variable("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":
+                _awaits_gpu = False
+            if not _awaits_gpu and torch_profiler.can_switch(self._thread):
+                _as_our_time(self._begin)
+            elif not _awaits_gpu:
+                _hook.remind(0)
+
+    def end(self, reason: str = "", detail: str = "") -> None:
+        if self.is_waiting:
+            self.is_waiting = False
+            is_loaded = torch_profiler.is_loaded() and self._collector.waits
+            self.lacks("unloaded" if not is_loaded else "no-gpu-use" if _awaits_gpu else "no-start")
+        if not (self.is_collecting and _profiler):
+            return
+        if not torch_profiler.can_switch(_profiler.owner):
+            self.is_collecting = False
+            self._write("unsaved")
+            self.lacks("no-stop")
+            return
+        if reason:
+            self.lacks(reason, detail)
+        operators = _hook.torch_operators()
+        is_empty = 0 <= operators == self._operators_before and not torch_profiler.gpus_in_use()
+        self._collector.room -= operators - self._operators_before
+        self._write("ended", *_hook.read_clocks())
+        if is_empty:
+            self._write("unsaved")
+        self.is_collecting = False
+        _profiler.stop(None if is_empty else self._record.removesuffix(TORCH_RECORD) + TORCH_JSON)
+
+    def lacks(self, reason: str, detail: str = "") -> None:
+        if reason not in self._collector.stated:
+            self._collector.stated.add(reason)
+            self._write("lacks", reason, detail)
+
+    def _begin(self) -> None:
+        global _profiler, _profiling_pid
+        self.is_waiting = False
+        _hook.follow_cues(system.pid() != _FIRST_PID)
+        _hook.remind(None)
+        if _profiling_pid not in (0, system.pid()) or torch_profiler.is_forked_from_gpu_user():
+            return self.lacks("forked")
+        _stop_leftover()
+        if self._collector.room <= 0:
+            return self.lacks("limit", f"{self._collector.limit:,}")
+        if _profiler or not torch_profiler.can_switch(_thread_id()):
+            return self.lacks("no-start")
+        if torch_profiler.program_has_one():
+            return self.lacks("own-profiler")
+        _profiling_pid, _profiler = system.pid(), torch_profiler.Profiler(_give_way)
+        self._operators_before = _hook.torch_operators()
+        try:
+            _profiler.start()
+        finally:
+            if _profiler.has_callbacks:
+                self.is_collecting = True
+                self._write("began", *_hook.read_clocks(), int(torch_profiler.covers_all_threads()))
+                last = self._operators_before + self._collector.room
+                if self._operators_before < 0 or not _hook.remind(last):
+                    self.lacks("no-limit")
+            else:
+                _stop_leftover()
+
+    def _write(self, *fields: object) -> None:
+        line = "\t".join(f"{field}".replace("\t", " ") for field in fields) + "\n"
+        try:
+            system.append(self._record, [line.encode(errors="backslashreplace")])
+        except system.Failure as error:
+            text = f"--torch is incomplete: the spool cannot be written: {error.strerror}"
+            self._collector.note("no-operators", text)
+
+
+def _attempt(step: Callable[..., object], *arguments: object) -> None:
+    try:
+        step(*arguments)
+    except Exception as error:
+        if system.is_from_signal_handler(error):
+            raise
+        if _period:
+            _period.lacks("failed", f"{error}".partition("\n")[0][:200] or type(error).__name__)
+
+
+def _as_our_time(step: Callable[..., object], *arguments: object) -> None:
+    """For slow work while the hook is on. Reports take it off as the cost of tracing."""
+    push_range(_OWN_RANGE)
+    start = system.now_ns()
+    try:
+        step(*arguments)
+    finally:
+        _hook.state(b"spent", b"ns", b"%d" % (system.now_ns() - start))
+        pop_range()
+
+
+def end_period() -> None:
+    """It can be repeated."""
+    global _period
+    with _lock:
+        _hook.follow_cues(False)
+        _hook.remind(None)
+        if _period:
+            _attempt(_period.end)
+        _attempt(_stop_leftover)
+        _period = None
+
+
+def _stop_leftover(is_needed: bool = False) -> None:
+    """A forked child leaves its parent's alone, unless the program's own profiler `is_needed`."""
+    global _profiler
+    if _profiler is None or (_period and _period.is_collecting):
+        return
+    if _profiling_pid != system.pid() and not is_needed:
+        return
+    if _profiler.has_callbacks and not torch_profiler.can_switch(_profiler.owner):
+        _hook.remind(0)
+        return
+    _hook.remind(None)
+    _profiler.stop()
+    _profiler = None
+
+
+def _give_way() -> None:
+    """The program is about to begin its own profiler."""
+    with _lock:
+        if _period and _period.is_collecting:
+            _period.lacks("own-profiler")
+            _attempt(_as_our_time, _period.end)
+        _attempt(_stop_leftover, True)
+        if _profiler and _profiler.owner != _thread_id():
+            _attempt(_profiler.end_kineto)
+
+
+def _on_cue(cue: str | None) -> None:
+    """This interrupts any code, ours too. A reminder that is missed comes again."""
+    if _lock._is_owned() or not _lock.acquire(blocking=cue is not None):  # type: ignore[attr-defined]
+        return
+    try:
+        if _period:
+            _attempt(_period.follow, cue)
+        _attempt(_stop_leftover)
+    finally:
+        _lock.release()
+
+
+def follow_fork() -> None:
+    """A child has a copy of the parent's profiler, which would fill its memory for nobody."""
+    global _lock, _period
+    _lock, _period = _new_lock(), None
+    if _profiler:
+        _attempt(_profiler.drop_callbacks)
+
+
+def _at_exit() -> None:
+    """A process crashes if it exits with the profiler on."""
+    end_period()
+    _hook.remind(None)
+
+
+_hook.set_cue_callback(_on_cue)
+atexit.register(_at_exit)
