@@ -89,7 +89,7 @@ PAGE_REPORTS = (*REGION_REPORTS, "nvtx_startend_sum")
 _LISTINGS = {"ranges": "Ranges", "gpu_work": "GPU work"}
 _OPTION_BITS = {"base": 1, "mangled": 2, "nvtx-name": 4, "payloads": 8}  # as in reports.h
 _UNITS = ("nsec nanoseconds", "usec microseconds \u00b5s \u03bcs", "msec milliseconds", "seconds")
-_RECORD_CUDA = "Record with CUDA tracing on a GPU: nvtxauto --nsys SCRIPT"
+_RECORD_CUDA = "Record on a GPU, with nvtxauto --nsys SCRIPT or nvtxauto --torch SCRIPT"
 
 
 class _Kind(NamedTuple):

@@ -25,7 +25,7 @@ REMEDIES = {
 }
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_SIZE = 512
-_APPLICATION_ID, _FORMAT_VERSION = b"NVTA", 1
+_APPLICATION_ID, _APPLICATION_ID_AT, _FORMAT_VERSION = b"NVTA", slice(68, 72), 1
 _ARCHIVES = {b"\x28\xb5\x2f\xfd": "unzstd", b"PK\x03\x04": "unzip", b"7z\xbc\xaf": "7z x"}
 _STREAM_MAGIC = b"U3w[END]"  # of a .qdstrm
 _IS_NVPROF = """
@@ -105,6 +105,11 @@ def _unpack(path: str, scratch: str, progress: Progress | None) -> str:
     return target
 
 
+def is_ours(database: str) -> bool:
+    """Whether nvtxauto wrote it, and not nsys."""
+    return _read_header(database)[0][_APPLICATION_ID_AT] == _APPLICATION_ID
+
+
 def looks_like_trace(path: str) -> bool:
     """Whether a file begins as a database, a report of nsys or PyTorch's JSON does."""
     from nvtxauto._nsys import export
@@ -146,7 +151,7 @@ def _check_database(path: str, shown: str, header: bytes, size: int) -> None:
     expected = max(512, page_size * (number(28) if number(24) == number(92) else 1))
     if size < expected:
         refuse(shown, f"it is cut off after {size:,} of {expected:,} bytes", _AGAIN)
-    if header[68:72] == _APPLICATION_ID:
+    if header[_APPLICATION_ID_AT] == _APPLICATION_ID:
         if number(60) > _FORMAT_VERSION:
             cause = f"a newer nvtxauto wrote it, in format {number(60)}"
             refuse(shown, cause, "Run: pip install --upgrade nvtxauto")

@@ -144,6 +144,8 @@ def load(
         _patterns("thread", thread),
     )
     with source.database_of(given, progress) as database:
+        if source.is_ours(database):  # Its notes, which are among the ranges, may be on GPU work.
+            _parts |= RANGES
         read = partial(_read, given, database, progress)
         spans = _spans_of_calls(read, calls, filters.process) if calls else []
         time = _checked(_Time(first, last, spans, overlapping))

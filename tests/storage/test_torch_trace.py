@@ -188,17 +188,24 @@ def test_layers_are_numbered_and_merge(real):
     assert "_call_impl" not in str(trace.explain())
 
 
-def test_nsys_reads_the_export(real, nsys, tmp_path):
-    cli("export", real("h100-bert"), "--to", "sqlite", "-o", "kept.sqlite", cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("h100-bert", ["NVIDIA H100 80GB HBM3 (0)", "Device,Pinned"]),
+        ("mi300-resnet-ddp", ["AMD Instinct MI300X (2)", "[CUDA memset]"]),
+    ],
+)
+def test_nsys_reads_the_export(real, nsys, tmp_path, name, expected):
+    cli("export", real(name), "--to", "sqlite", "-o", "kept.sqlite", cwd=tmp_path)
     reports = "nvtx_sum nvtx_gpu_proj_sum cuda_api_sum cuda_gpu_mem_size_sum cuda_gpu_trace".split()
     run(
         nsys, "stats", "-r", ",".join(reports), "-f", "csv", "-o", "by", "kept.sqlite", cwd=tmp_path
     )
     for report in reports:
-        ours = cli("stats", real("h100-bert"), "-r", report, "-f", "csv", cwd=tmp_path).stdout
+        ours = cli("stats", "kept.sqlite", "-r", report, "-f", "csv", cwd=tmp_path).stdout
         theirs = (tmp_path / f"by_{report}.csv").read_text()
         assert sorted(csv.reader(io.StringIO(ours))) == sorted(csv.reader(io.StringIO(theirs)))
-    assert "NVIDIA H100 80GB HBM3 (0)" in theirs and "Device,Pinned" in theirs
+    assert all(text in theirs for text in expected)
 
 
 def test_a_trace_of_the_installed_pytorch(tmp_path):

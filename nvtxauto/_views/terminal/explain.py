@@ -25,7 +25,7 @@ _DEVICE_LINES = 8
 _INDENT = "   "
 _NO_GPU = (
     "This trace has no GPU work, so it cannot say when a GPU waited. For that, record with "
-    "`nvtxauto --nsys` on a machine with a GPU."
+    "`nvtxauto --torch` or `--nsys` on a machine with a GPU."
 )
 _REMARKS = {
     "start-up": "Before the steady state, the GPU was idle for {}.",
@@ -48,7 +48,7 @@ def explanation_lines(explanation: Explanation, width: int) -> list[Line]:
         texts.append(overhead.taken_off(explanation._taken_off_ns, explanation._measured_ns))
     texts += [f"Note: {note}." for note in explanation.notes if note not in explanation._warnings]
     if not all(any(frame.automatic for frame in f._frames) for f in explanation.findings[:1]):
-        texts.append("For functions, files and lines, record the program with `nvtxauto --nsys`.")
+        texts.append("For functions, files and lines, record with `nvtxauto --torch` or `--nsys`.")
     blocks.append([line for text in texts for line in styled.wrap(text, width, "dim")])
     return [styled.clip(line, width) for line in _joined(blocks)]
 

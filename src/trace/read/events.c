@@ -23,7 +23,6 @@ enum {
 
 enum {
     ROWS_PER_WORKER = 20000,
-    CAPTURE_SLACK_NS = 1000000000, /* events can come a little after the capture's end */
 };
 
 NA_INLINE int64_t later(int64_t a, int64_t b)
@@ -61,30 +60,10 @@ static na_thread_ranges *switch_lane(na_part *part, uint64_t global_id, bool sta
     return part->last_lane = &part->lanes[number];
 }
 
-/* nsys closes the ranges that are open when a capture ends with times on the system clock: both
- * times of a push/pop range, and the end of a start/end range. Takes a range that ends after the
- * capture, and leaves it alone if it is just a little late, or would still be outside. */
-NA_COLD static void repair_clock(na_part *part, na_range *range)
-{
-    const na_reader *reader = part->reader;
-    int64_t offset = reader->clock_offset, excess = range->end - reader->capture_end;
-    if ((excess <= offset / 2 && excess <= CAPTURE_SLACK_NS) || excess > offset + CAPTURE_SLACK_NS)
-        return;
-    int64_t start = range->start, end = range->end - offset;
-    if (!(range->flags & NA_RANGE_START_END) && start - offset >= reader->capture_start)
-        start -= offset;
-    if (start > end || end < reader->capture_start)
-        return;
-    range->start = start;
-    range->end = end;
-    range->flags |= NA_RANGE_CUT;
-    part->repaired++;
-}
-
 NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
 {
-    if (NA_UNLIKELY(range.end > part->reader->capture_end) && !(range.flags & NA_RANGE_OPEN))
-        repair_clock(part, &range);
+    if (NA_UNLIKELY(range.end > part->reader->first_capture_end) && !(range.flags & NA_RANGE_OPEN))
+        part->repaired += na_repair_clock(part->reader, global_id, &range);
     if (NA_UNLIKELY(range.end < range.start)) {
         range.end = range.start;
         part->backwards++;

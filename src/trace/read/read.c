@@ -34,50 +34,6 @@ static int read_strings(na_reader *reader)
                             reader);
 }
 
-typedef struct {
-    int64_t start, duration;
-    int64_t shift; /* that `nsys export --ts-shift` or `--ts-normalize` added to every time */
-} capture;
-
-static int take_details(void *context, int64_t row, sqlite3_value **columns)
-{
-    (void)row;
-    capture *found = context;
-    if (sqlite3_value_int64(columns[1]) > found->duration) {
-        found->start = sqlite3_value_int64(columns[0]);
-        found->duration = sqlite3_value_int64(columns[1]);
-    }
-    return 0;
-}
-
-static int take_setting(void *context, int64_t row, sqlite3_value **columns)
-{
-    (void)row;
-    const char *name = (const char *)sqlite3_value_text(columns[0]);
-    if (name && strcmp(name, "EXPORT_CONFIG_TIME_SHIFT") == 0)
-        ((capture *)context)->shift = sqlite3_value_int64(columns[1]);
-    return 0;
-}
-
-static int read_capture(na_reader *reader)
-{
-    static const char *const settings[] = {"META_DATA_EXPORT", "EXPORT_META_DATA"};
-    na_database *database = &reader->database;
-    capture found = {0};
-    int error = na_database_scan(database, "ANALYSIS_DETAILS", "startTime? duration?", NA_ALL_ROWS,
-                                 take_details, &found);
-    for (size_t i = 0; !error && i < NA_COUNT(settings); i++)
-        error = na_database_scan(database, settings[i], "name? value?", NA_ALL_ROWS, take_setting,
-                                 &found);
-    const int64_t limit = NA_TIME_LIMIT / 2;
-    bool known = found.duration > 0 && found.duration < limit && found.shift > -limit &&
-                 found.shift < found.start && found.start < limit;
-    reader->capture_end = known ? found.shift + found.duration : NA_TIME_LIMIT;
-    reader->capture_start = found.shift;
-    reader->clock_offset = known ? found.start - found.shift : 0;
-    return error;
-}
-
 static void widen(na_trace *trace, int64_t start, int64_t end)
 {
     trace->start = start < trace->start ? start : trace->start;
@@ -128,6 +84,7 @@ static void free_reader(na_reader *reader)
     free(reader->wanted_threads);
     free(reader->wanted_processes);
     free(reader->cuts);
+    free(reader->joined);
     na_trace_free(reader->trace);
 }
 
@@ -135,7 +92,7 @@ int na_read(const char *path, const na_read_options *options, na_job *job, na_tr
             na_read_outcome *outcome)
 {
     static int (*const steps[])(na_reader *) = {
-        check_schema,      read_strings,      read_capture,     na_select_time,   na_read_events,
+        check_schema,      read_strings,      na_read_captures, na_select_time,   na_read_events,
         na_read_cuda,      na_resolve_labels, na_list_threads,  na_collect_facts, na_select_threads,
         na_collect_costs,  na_collect_marks,  na_gather_ranges, na_link_cuda,     na_nest_ranges,
         na_label_launches, na_keep_overlap,   measure_span,

@@ -90,6 +90,12 @@ typedef struct {
     bool automatic_only;
 } na_cut;
 
+/* A capture's span on the file's clock, and by how much the system's clock is ahead of that one.
+ * Where the file does not say, the end is NA_TIME_LIMIT and the offset 0. */
+typedef struct {
+    int64_t start, end, offset;
+} na_capture;
+
 struct na_reader {
     na_part parts[NA_WORKER_LIMIT];
     size_t part_count;
@@ -100,9 +106,9 @@ struct na_reader {
     na_read_outcome *outcome;
     na_database database;
     na_map string_ids; /* from StringIds.id to a na_string plus one */
-    /* The capture's span on the file's clock, and by how much the system's clock is ahead of
-     * that one. The end is NA_TIME_LIMIT where the file does not say. */
-    int64_t capture_start, capture_end, clock_offset;
+    na_capture capture;
+    na_capture *joined; /* by machine, in a trace that was joined from several; else NULL */
+    int64_t first_capture_end;
     /* Until threads.c has run, a call's thread and an operation's process are numbers in these. */
     na_keys calling_threads, gpu_processes;
     bool *wanted_threads, *wanted_processes;
@@ -116,6 +122,10 @@ struct na_reader {
     } overlap;
 };
 
+/* Moves a range that nsys closed on another clock. Returns whether it was one. */
+NA_COLD bool na_repair_clock(const na_reader *reader, uint64_t global_id, na_range *range);
+
+int na_read_captures(na_reader *reader);  /* capture.c: when the capture ran */
 int na_select_time(na_reader *reader);    /* spans.c: the trace's spans */
 int na_read_events(na_reader *reader);    /* events.c: fills the parts */
 int na_read_cuda(na_reader *reader);      /* cuda.c: calls and GPU work, as stored */

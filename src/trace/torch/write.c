@@ -38,7 +38,7 @@ static const struct {
                          " dstKind INTEGER, greenContextId INTEGER, graphNodeId INTEGER"},
     [NA_TORCH_MEMSET] = {"CUPTI_ACTIVITY_KIND_MEMSET", GPU_COLUMNS
                          " bytes INTEGER NOT NULL, memKind INTEGER, greenContextId INTEGER,"
-                         " graphNodeId INTEGER"},
+                         " graphNodeId INTEGER, value INTEGER"},
 };
 
 typedef struct {

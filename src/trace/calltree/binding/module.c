@@ -18,6 +18,23 @@ static PyObject *rows_to_bytes(const na_path *rows, size_t count)
     return to_bytes(rows, count, sizeof *rows);
 }
 
+/* The same for rows that are needed no more. They are given back as they are copied, so that a
+ * large tree is never in memory twice. */
+static PyObject *rows_moved_to_bytes(na_paths *paths)
+{
+    const size_t rows_at_once = 16384;
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(paths->count * sizeof(na_path)));
+    while (bytes && paths->count) {
+        size_t kept = paths->count > rows_at_once ? paths->count - rows_at_once : 0;
+        memcpy(PyBytes_AS_STRING(bytes) + kept * sizeof(na_path), paths->rows + kept,
+               (paths->count - kept) * sizeof(na_path));
+        na_path *shrunk = kept ? realloc(paths->rows, kept * sizeof(na_path)) : NULL;
+        paths->rows = shrunk ? shrunk : paths->rows;
+        paths->capacity = paths->count = kept;
+    }
+    return bytes;
+}
+
 /* The number and the busy time of each GPU that the process used. */
 static PyObject *describe_gpus(const na_activity *activity, na_slice devices)
 {
@@ -58,17 +75,18 @@ static bool has_cuda(const na_trace *trace)
     return trace->call_count || trace->gpu_op_count;
 }
 
-static PyObject *describe_tree(const na_calltree *tree, const na_trace *trace)
+static PyObject *describe_tree(na_calltree *tree, const na_trace *trace, bool keeps_rows)
 {
     PyObject *frames = PyList_New(0);
     for (size_t i = 0; frames && i < tree->frame_count; i++)
         na_python_append(&frames, describe_frame(tree, trace, tree->frames[i]));
     if (!frames)
         return NULL;
-    return Py_BuildValue("NNNOL", rows_to_bytes(tree->paths.rows, tree->paths.count),
-                         rows_to_bytes(tree->start_end.rows, tree->start_end.count), frames,
-                         has_cuda(trace) ? Py_True : Py_False,
-                         (long long)tree->gpu.links.doubtful_ns);
+    na_paths *paths = &tree->paths;
+    return Py_BuildValue(
+        "NNNOL", keeps_rows ? rows_to_bytes(paths->rows, paths->count) : rows_moved_to_bytes(paths),
+        rows_to_bytes(tree->start_end.rows, tree->start_end.count), frames,
+        has_cuda(trace) ? Py_True : Py_False, (long long)tree->gpu.links.doubtful_ns);
 }
 
 /* Asks `claim` for the frames' claims, and returns the tree's losses. */
@@ -118,7 +136,7 @@ static PyObject *build_for(PyObject *capsule, na_calltree_options options, PyObj
         na_calltree tree;
         na_python_job call;
         int error = na_calltree_build(&tree, trace, options, na_python_begin(&call, progress));
-        result = na_python_end(&call, error) ? describe_tree(&tree, trace) : NULL;
+        result = na_python_end(&call, error) ? describe_tree(&tree, trace, claim != NULL) : NULL;
         if (result && claim)
             Py_SETREF(result, audit(&tree, result, claim, progress));
         na_calltree_free(&tree);
