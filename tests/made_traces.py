@@ -13,6 +13,8 @@ TABLES = {
     "NVTX_EVENTS": "start, end, eventType, rangeId, category, color, text, globalTid, "
     "endGlobalTid, textId, domainId, uint64Value, int64Value, doubleValue",
     "StringIds": "id, value",
+    "TARGET_INFO_SESSION_START_TIME": "utcEpochNs",
+    "META_DATA_EXPORT": "name, value",
     "ANALYSIS_DETAILS": "globalVid, duration, startTime, stopTime",
     "ENUM_CUDA_MEMCPY_OPER": "id, name, label",
     "ENUM_CUDA_MEM_KIND": "id, name, label",
@@ -154,11 +156,12 @@ def _complete(made, draw):
         for row in made.rows[f"CUPTI_ACTIVITY_KIND_{table}"]:
             choices = {
                 "deviceId": [0, 0, 1, 10],
-                "contextId": [1, 2],
+                "contextId": [1, 2, 0],
+                "streamId": [row["streamId"], row["streamId"], 0],
                 "greenContextId": [None, 0, 3],
-                "gridX": [2, 9999, 10000],
+                "gridX": [2, 9999, 10000, 0],
                 "blockZ": [1, 32],
-                "registersPerThread": [16, 255],
+                "registersPerThread": [16, 255, 0],
                 "staticSharedMemory": range(0, 200000, 500),
                 "dynamicSharedMemory": [0, 49152],
                 **dict.fromkeys(["srcKind", "dstKind", "memKind"], (0, 1, 2, 99, None)),

@@ -15,6 +15,8 @@ from nvtxauto._base.errors import TraceError
 from nvtxauto._base.errors import refuse as refuse
 from nvtxauto._base.text import command_line, printable
 
+Scratch = Callable[[], str]  # makes a folder that lasts while the trace is read
+
 _AGAIN = "Copy it again, or export it again with: nsys export --type sqlite REPORT.nsys-rep"
 _EXPECTED = "Give a trace of nvtxauto or torch.profiler, an nsys SQLite export, or a .nsys-rep"
 # By the kind of the reader's refusal.
@@ -43,27 +45,45 @@ def database_of(path: str, progress: Progress | None) -> Iterator[str]:
             cleanup.callback(system.remove_tree, folder)
             return folder
 
-        if os.path.isdir(path):
-            yield _database_of_folder(path, scratch(), progress)
-        else:
-            yield _database_of_file(path, path, scratch, progress)
+        yield _database_of(path, scratch, progress)
 
 
-def _database_of_folder(path: str, scratch: str, progress: Progress | None) -> str:
-    from nvtxauto._analysis import folders
+def _database_of(path: str, scratch: Scratch, progress: Progress | None) -> str:
+    if not os.path.isdir(path):
+        return _database_of_file(path, path, scratch, progress)
     from nvtxauto._storage import spool as spools
 
-    database = f"{scratch}/trace.sqlite"
-    if spools.is_spool(path):
-        spools.convert([path], database, remove=False, progress=progress)
-        return database
-    refuse(path, "it is a directory", f"Name one of its traces: {folders.traces_in(path)[0]}")
+    if not spools.is_spool(path):
+        return _database_of_ranks(path, scratch, progress)
+    database = f"{scratch()}/trace.sqlite"
+    spools.convert([path], database, remove=False, progress=progress)
+    return database
 
 
-def _database_of_file(
-    path: str, shown: str, scratch: Callable[[], str], progress: Progress | None
-) -> str:
-    """`shown` is the user's name for the file. `scratch()` makes a folder for what comes of it."""
+def _database_of_ranks(folder: str, scratch: Scratch, progress: Progress | None) -> str:
+    from nvtxauto._analysis.folders import traces_in
+    from nvtxauto._storage import ranks
+
+    files, databases, errors = traces_in(folder), {}, {}
+    if len(files) == 1:
+        return _database_of(files[0], scratch, progress)
+    for file in files:
+        try:
+            databases[file] = _database_of(file, scratch, progress)
+        except TraceError as error:
+            errors[file] = error
+    joined = f"{scratch()}/trace.sqlite"
+    errors |= ranks.join(databases, joined, progress)
+    if len(errors) == len(files):
+        raise TraceError(
+            f"none of the {len(files)} traces could be read. The first: {errors[files[0]]}"
+        )
+    ranks.note_left_out(joined, errors)
+    return joined
+
+
+def _database_of_file(path: str, shown: str, scratch: Scratch, progress: Progress | None) -> str:
+    """`shown` is the user's name for the file."""
     header, size = _read_header(path)
     if header.startswith(_SQLITE_MAGIC):
         _check_database(path, shown, header, size)
@@ -156,7 +176,7 @@ def _check_database(path: str, shown: str, header: bytes, size: int) -> None:
             cause = f"a newer nvtxauto wrote it, in format {number(60)}"
             refuse(shown, cause, "Run: pip install --upgrade nvtxauto")
         return
-    from nvtxauto._nsys.export import first_value
+    from nvtxauto._storage.database import first_value
 
     if first_value(path, _IS_NVPROF):
         remedy = (

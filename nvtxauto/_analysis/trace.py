@@ -116,7 +116,7 @@ def load(
     progress: Progress | None = None,
     _parts: int = FOR_ANYTHING,
 ) -> Trace:
-    """Read a SQLite trace, a spool or a .nsys-rep. The file is never changed.
+    """Read a trace of nvtxauto, nsys or torch.profiler, or a folder of ranks. Nothing is changed.
 
     `per_domain` nests each domain apart, and `payloads` adds the numeric payloads to `ranges()`.
     `start` and `end` are nanoseconds, or text with a unit; ranges are clipped to them. `call`

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import os
 
 from nvtxauto._base import system
@@ -11,6 +10,7 @@ from nvtxauto._base.errors import Error, TraceError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.text import command_line
 from nvtxauto._nsys import command, find
+from nvtxauto._storage.database import first_value
 
 MAGIC = b"NVIDIA Tegra Profiler Report"
 
@@ -89,21 +89,6 @@ def _is_export_of(export: str, report: str) -> bool:
         return False
     query = "SELECT value FROM META_DATA_EXPORT WHERE name = 'EXPORT_PARAM_INPUT_FILE'"
     return first_value(export, query) == os.path.basename(report)
-
-
-def first_value(path: str, query: str) -> object:
-    """None if there is no row, or no such table or database."""
-    import sqlite3
-    from urllib.parse import quote
-
-    address = f"file://{quote(os.fsencode(os.path.abspath(path)))}?immutable=1"
-    try:
-        with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
-            database.text_factory = os.fsdecode
-            row = database.execute(query).fetchone()
-    except (sqlite3.Error, UnicodeDecodeError):  # Its message may quote a damaged schema.
-        return None
-    return row[0] if row else None
 
 
 def _remove(folder: str, owner: int) -> None:

@@ -71,7 +71,7 @@ def rules_met_in(trace: str, options: Options, seen: Sequence[Observed]) -> set[
     if not wanted:
         return set()
     from nvtxauto._native import _calltree
-    from nvtxauto._nsys.export import first_value
+    from nvtxauto._storage.database import first_value
 
     query = "SELECT group_concat(value, char(10)) FROM StringIds WHERE value GLOB '1?function?*'"
     functions = [

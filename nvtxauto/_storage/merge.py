@@ -6,9 +6,8 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
 
-from nvtxauto._base import system
+from nvtxauto._storage.database import address
 
 _COPIED = (
     "NVTX_EVENTS",
@@ -22,7 +21,7 @@ _NEW_ROWS = {
     "PROCESSES": "pid NOT IN (SELECT pid FROM main.PROCESSES WHERE pid NOT NULL)",
     "TARGET_INFO_GPU": "id NOT IN (SELECT id FROM main.TARGET_INFO_GPU)",
 }
-_STRING_COLUMNS = ("textId", "nameId", "demangledName", "shortName", "mangledName")
+_STRING_COLUMNS = ("textId", "nameId", "demangledName", "shortName", "mangledName", "jsonTextId")
 _MOVED = {
     **{name: f"(SELECT new FROM string_ids WHERE old = {name})" for name in _STRING_COLUMNS},
     "domainId": "CASE domainId WHEN 0 THEN 0 ELSE domainId + :domain END",
@@ -45,16 +44,13 @@ _ADD_STRINGS = (
 )
 
 
-def _address(path: str) -> str:
-    """The file is still private, so it needs no locks, which some cluster file systems refuse."""
-    return f"file://{quote(system.encode(system.real_path(path)))}?nolock=1"
-
-
 class Merge:
     """A trace that is open to be added to, as the schema `main`. It raises sqlite3.Error."""
 
     def __init__(self, trace: str) -> None:
-        self.database = sqlite3.connect(_address(trace), isolation_level=None, uri=True)
+        self.database = sqlite3.connect(
+            address(trace, writable=True), isolation_level=None, uri=True
+        )
         self.database.row_factory = sqlite3.Row
         self._last_domain: int | None = None
         self._last_correlation = -1
@@ -66,7 +62,7 @@ class Merge:
     @contextmanager
     def adding(self, other: str) -> Iterator[None]:
         """Attach the schema `other` for one transaction, which a failure or a kill undoes."""
-        self.database.execute("ATTACH ? AS other", (_address(other),))
+        self.database.execute("ATTACH ? AS other", (address(other),))
         try:
             with self.database:
                 self.database.execute("BEGIN")
@@ -80,7 +76,17 @@ class Merge:
     def tables(self, glob: str) -> list[str]:
         """Return the other's tables of such a name."""
         query = "SELECT name FROM other.sqlite_master WHERE type = 'table' AND name GLOB ?"
-        return [name for (name,) in self.database.execute(query, (glob,))]
+        return [name for (name,) in self.database.execute(query, (glob,)) if name.isidentifier()]
+
+    def columns(self, table: str, schema: str) -> dict[str, str]:
+        """Return the type of each column of a stored table. A view could run for ever."""
+        query = f"""
+            SELECT info.name, info.type FROM {schema}.sqlite_master AS stored,
+                pragma_table_info(stored.name, '{schema}') AS info
+            WHERE stored.type = 'table' AND stored.name = ?
+        """
+        rows = self.database.execute(query, (table,))
+        return {name: kind for name, kind in rows if name.isidentifier()}
 
     def copy(
         self, values: Mapping[str, object], moved: Mapping[str, str], kept: Mapping[str, str]
@@ -91,17 +97,16 @@ class Merge:
         are `values`, which are returned with the shifts of the ids added.
         """
         tables = [table for glob in _COPIED for table in self.tables(glob)]
+        if not self.tables("StringIds"):
+            raise sqlite3.DataError("it is not a trace")
         for table in "StringIds", *tables:
-            if not self._columns(table, "main"):  # nsys leaves out the tables that have no rows
-                query = "SELECT sql FROM other.sqlite_master WHERE name = ?"
-                self.database.execute(self.value(query, table))
+            self._make_room(table)
         values = {**values, **self._shift_ids()}
         for statement in _ADD_STRINGS:
             self.database.execute(statement, values)
         moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept}
         for table in tables:
-            ours = self._columns(table, "main")
-            columns = [name for name in self._columns(table, "other") if name in ours]
+            columns = self.columns(table, "other")
             verb = "INSERT OR IGNORE" if table.startswith("ENUM_") else "INSERT"
             self.database.execute(
                 f"{verb} INTO main.{table} ({', '.join(columns)}) "
@@ -111,17 +116,39 @@ class Merge:
             )
         return values
 
+    def _make_room(self, table: str) -> None:
+        """nsys leaves out the tables that have no rows, and each version has other columns."""
+        ours = self.columns(table, "main")
+        lacking = [
+            f"{name} {kind if kind.isalpha() else ''}"
+            for name, kind in self.columns(table, "other").items()
+            if name not in ours
+        ]
+        if ours:
+            for column in lacking:
+                self.database.execute(f"ALTER TABLE main.{table} ADD COLUMN {column}")
+        else:
+            key = ["PRIMARY KEY (id)"] if table.startswith(("ENUM_", "StringIds")) else []
+            self.database.execute(f"CREATE TABLE main.{table} ({', '.join(lacking + key)})")
+
+    def _highest_domain(self, schema: str) -> int:
+        query = f"SELECT CAST(ifnull(max(domainId), 0) AS INTEGER) FROM {schema}.NVTX_EVENTS"
+        return self.value(query) if "domainId" in self.columns("NVTX_EVENTS", schema) else 0
+
     def _shift_ids(self) -> dict[str, int]:
-        last_domain = "SELECT ifnull(max(domainId), 0) FROM {}.NVTX_EVENTS"
         if self._last_domain is None:
-            self._last_domain = self.value(last_domain.format("main"))
+            self._last_domain = self._highest_domain("main")
         shifts = {
             "string": self.value("SELECT ifnull(max(id), 0) FROM main.StringIds"),
             "domain": self._last_domain,
             "correlation": 0,
         }
-        self._last_domain += self.value(last_domain.format("other"))
-        queries = [f"SELECT correlationId FROM other.{name}" for name in self.tables("CUPTI_*")]
+        self._last_domain += self._highest_domain("other")
+        queries = [
+            f"SELECT correlationId FROM other.{name}"
+            for name in self.tables("CUPTI_*")
+            if "correlationId" in self.columns(name, "other")
+        ]
         if queries:
             bounds = "ifnull(min(correlationId), 0), ifnull(max(correlationId), 0)"
             query = f"SELECT {bounds} FROM ({' UNION ALL '.join(queries)})"
@@ -129,7 +156,3 @@ class Merge:
             shifts["correlation"] = max(0, self._last_correlation + 1 - first)
             self._last_correlation = last + shifts["correlation"]
         return shifts
-
-    def _columns(self, table: str, schema: str) -> list[str]:
-        rows = self.database.execute("SELECT name FROM pragma_table_info(?, ?)", (table, schema))
-        return [name for (name,) in rows]

@@ -6,13 +6,12 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, NoReturn
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from nvtxauto._base import system
-from nvtxauto._base.errors import TraceError
+from nvtxauto._base.errors import refuse
 from nvtxauto._base.notes import Note
-from nvtxauto._base.text import printable
+from nvtxauto._storage.database import address
 from nvtxauto._storage.spool import fact, note_fact
 from nvtxauto._storage.torch_names import (
     COPY_KINDS,
@@ -60,15 +59,13 @@ def convert(
     """Write the JSON file at `path` as a trace at `output`, a new name. Errors call it `shown`."""
     from nvtxauto._native import _torch
 
-    def refuse(cause: str, remedy: str) -> NoReturn:
-        raise TraceError(f"cannot read {printable(shown or path)}: {cause}. {remedy}") from None
-
+    shown = shown or path
     try:
         profile, summary = system.bound(_torch.read)(system.encode(path), progress)
     except system.Failure as error:
-        refuse(str(error.strerror), "Check the path and its permissions")
+        refuse(shown, str(error.strerror), "Check the path and its permissions")
     if isinstance(summary, str):
-        refuse(summary, _REMEDIES[str(profile)])
+        refuse(shown, summary, _REMEDIES[str(profile)])
 
     functions = functions_named(summary["functions"])
     categories = {name: None for name, *_ in functions[1:]}
@@ -92,9 +89,9 @@ def convert(
             _describe_gpus(output, summary["devices"])
         is_whole = True
     except (system.Failure, sqlite3.OperationalError) as error:
-        cause = f"its conversion could not be written to {printable(system.split(output)[0])}"
+        cause = f"its conversion could not be written to {system.split(output)[0]}"
         reason = getattr(error, "strerror", error)
-        refuse(f"{cause}: {reason}", "Make room there, or set TMPDIR to another folder")
+        refuse(shown, f"{cause}: {reason}", "Make room there, or set TMPDIR to another folder")
     finally:
         if not is_whole:
             system.succeeds(system.remove, output)
@@ -184,9 +181,7 @@ def _describe_gpus(trace: str, devices: Sequence[tuple[int, str, int, int]]) -> 
         (number, f"CUDA_MEMOPR_MEMORY_KIND_{label.upper().replace(' ', '_')}", label)
         for number, label in enumerate(MEMORY_KINDS)
     ]
-    # The file is private, so it needs no locks, which some cluster file systems refuse.
-    address = f"file://{quote(system.encode(system.real_path(trace)))}?nolock=1"
-    with closing(sqlite3.connect(address, uri=True)) as database, database:
+    with closing(sqlite3.connect(address(trace, writable=True), uri=True)) as database, database:
         database.executescript(_GPU_TABLES)
         database.executemany("INSERT INTO ENUM_CUDA_MEMCPY_OPER VALUES (?, ?, ?)", copies)
         database.executemany("INSERT INTO ENUM_CUDA_MEM_KIND VALUES (?, ?, ?)", memories)

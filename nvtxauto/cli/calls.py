@@ -42,6 +42,7 @@ def main(arguments: list[str]) -> int:
             name: getattr(options, name) for name in ("process", "filter_time", "filter_nvtx")
         }
         trace = load(options.trace, progress=progress, _parts=FOR_TREES, **filters)
+    reading.say_what_a_folder_holds(options.trace)
     choice = Choice(trace, options.function)
     for note in (*trace.notes, *choice.notes()):
         reading.say(note)

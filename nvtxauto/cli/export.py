@@ -112,6 +112,7 @@ def _export(name: str, options: argparse.Namespace, file: BinaryIO, folder: str)
     if name == "sqlite":
         with terminal_progress() as progress:
             writers.write_sqlite(options.traces[0], file, progress)
+        reading.say_what_a_folder_holds(options.traces[0])
         return
     payloads = name in ("perfetto", "parquet")
     parts = TABLES | RANGES if name == "parquet" else FOR_TREES

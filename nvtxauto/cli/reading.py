@@ -84,6 +84,7 @@ def load_selected(
     with terminal_progress() as progress:
         trace = load(path, payloads=payloads, progress=progress, _parts=parts, **keywords(options))
     if not getattr(options, "quiet", False):
+        say_what_a_folder_holds(path)
         for note in trace.notes:
             say(f"{path}: {note}" if one_of_many else note)
     return trace
@@ -91,11 +92,16 @@ def load_selected(
 
 def each_trace(paths: list[str]) -> list[str]:
     """Return the paths with a folder's traces in its place, and say which those are."""
-    for folder in filter(folders.is_folder_of_traces, paths):
-        names = [os.path.basename(path) for path in folders.traces_in(folder)]
-        listed = ", ".join([*names[:2], "...", names[-1]] if names[3:] else names)
-        say(f"{folder} stands for {counted(len(names), 'trace')}: {listed}")
+    for path in paths:
+        say_what_a_folder_holds(path)
     return folders.expanded(paths)
+
+
+def say_what_a_folder_holds(path: str) -> None:
+    if folders.is_folder_of_traces(path):
+        names = [os.path.basename(trace) for trace in folders.traces_in(path)]
+        listed = ", ".join([*names[:2], "...", names[-1]] if names[3:] else names)
+        say(f"{path} stands for {counted(len(names), 'trace')}: {listed}")
 
 
 def say(text: str) -> None:

@@ -250,3 +250,9 @@ def test_old_names(tmp_path):
         assert table.name == name
         rows = [tuple(row.values()) for row in json.loads(render(table, "json"))]
         assert rows == [tuple("" if cell is None else cell for cell in row) for row in table]
+
+
+def test_ids_that_are_zero(nsys, tmp_path):
+    made = random_trace(1, size=12).call("launch", 5, 9, 0).kernel("k", 10, 20, 0, streamId=0)
+    ours, theirs = written_files(nsys, made.save(tmp_path / "zero.sqlite"), UNSTORED)
+    assert ours == theirs

@@ -84,9 +84,9 @@ static bool fetch_work(const na_table *table, na_cursor *cursor, size_t row)
     *cell++ = na_optional_string_cell(trace, setup->source_memory);
     *cell++ = na_optional_string_cell(trace, setup->target_memory);
     *cell++ = na_buffer_cell(device);
-    *cell++ = na_optional_cell(setup->context);
+    *cell++ = setup->context ? na_optional_cell(setup->context) : na_null_cell();
     *cell++ = setup->green_context ? na_optional_cell(setup->green_context) : na_null_cell();
-    *cell++ = na_integer_cell(op->stream);
+    *cell++ = op->stream ? na_integer_cell(op->stream) : na_null_cell();
     *cell = na_work_name_cell(trace, op, self->options, &cursor->name);
     return !device->error && !cursor->name.error;
 }

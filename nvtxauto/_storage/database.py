@@ -1,0 +1,31 @@
+"""Opens traces with Python's sqlite3, for the few things that are not done for each row."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+from urllib.parse import quote
+
+from nvtxauto._base import system
+
+
+def address(path: str, *, writable: bool = False) -> str:
+    """Return the URI that opens a trace without locks, which some cluster file systems refuse.
+
+    Only a file that is still private may be written so. One that is read gets no files beside it,
+    unless rows are still in its write-ahead log.
+    """
+    path = system.real_path(path)
+    mode = "nolock=1" if writable else "mode=ro" if system.kind_of(f"{path}-wal") else "immutable=1"
+    return f"file://{quote(system.encode(path))}?{mode}"
+
+
+def first_value(path: str, query: str) -> object:
+    """None if there is no row, or no such table or database."""
+    try:
+        with closing(sqlite3.connect(address(path), uri=True)) as database:
+            database.text_factory = lambda text: text.decode(errors="surrogateescape")
+            row = database.execute(query).fetchone()
+    except (sqlite3.Error, UnicodeDecodeError):  # Its message may quote a damaged schema.
+        return None
+    return row[0] if row else None
