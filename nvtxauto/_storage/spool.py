@@ -85,7 +85,7 @@ class Conversion:
         self.run_notes: list[Note] = []
         self.torch_notes: list[Note] = []
         self.has_gpu_work = False
-        self.left_out: list[str] = []  # files of --torch that could not be merged
+        self.left_out: set[str] = set()  # files of --torch that could not be merged
         self.partial = ""  # the trace's file, while its notes are worked out
 
     def notes(self) -> list[Note]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,10 @@ from nvtxauto._base.notes import Note
 from nvtxauto._native import _torch  # noqa: F401 - `Profile` must not import it later
 from nvtxauto._storage import torch_trace
 from nvtxauto._storage.merge import Merge
-from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD, Conversion, Segment
+from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD, Conversion
 
 if TYPE_CHECKING:
-    from nvtxauto._storage.spool import Progress
+    from nvtxauto._storage.spool import Clock, Progress
 
 _WHAT = "operators and GPU work"
 # By the reasons in a record, and those that follow from it. {} is the reason's detail.
@@ -70,6 +70,10 @@ _KEPT = {
     # The wait for the GPU before the profiler stops is not the program's.
     "CUPTI_ACTIVITY_KIND_RUNTIME": "start <= :ended",
 }
+_PROCESSES = """
+SELECT pid, globalPid, (SELECT count(*) FROM ThreadNames WHERE globalTid >> 24 = globalPid >> 24)
+FROM PROCESSES
+"""
 _HAS_WHOLE_MICROSECONDS = """
 SELECT max(end % 1000) = 0 FROM (SELECT end FROM other.NVTX_EVENTS WHERE end NOT NULL LIMIT 100)
 """
@@ -95,65 +99,64 @@ class _Record:
 def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress | None) -> None:
     """Merge the profiles of these records into the conversion's partial trace."""
     records = [_Record(path) for path in paths]
-    segments = {each.pid: each for each in conversion.segments if each.clock[2]}
+    clocks = {each.pid: each.clock for each in conversion.segments if each.clock[2]}
     lacks = [lack for record in records for lack in record.lacks]
-    begun = [each for each in records if "began" in each.numbers and each.pid in segments]
-    with closing(Merge(conversion.partial)) as merge:
-        for record in begun:
-            if "unsaved" not in record.numbers:
-                lacks += _add(record, segments[record.pid], merge, conversion, progress)
-    for reason, detail in lacks:
-        if not (begun and reason in _IDLE):
-            conversion.torch_notes.append(
-                Note("no-operators", reason, _LACKS[reason].format(detail))
-            )
+    begun = [each for each in records if "began" in each.numbers and each.pid in clocks]
+    saved = [each for each in begun if "ended" in each.numbers and system.kind_of(each.json)]
+    for record in set(begun).difference(saved):
+        if "unsaved" not in record.numbers and "failed" not in dict(record.lacks):
+            reason = "unwritten" if "ended" in record.numbers else "lost"
+            lacks.append(("running" if record.pid in conversion.running else reason, ""))
+    conversion.left_out = {path for record in saved for path in (record.path, record.json)}
+    try:
+        with closing(Merge(conversion.partial)) as merge:
+            processes = {pid: rest for pid, *rest in merge.database.execute(_PROCESSES)}
+            for record in saved:
+                process, threads = processes.get(record.pid, (None, 0))
+                lacks += [("one-thread", "")] * (threads > 1 and not record.numbers["began"][2])
+                lacks += _add(record, process, clocks[record.pid], merge, conversion, progress)
+    except sqlite3.Error as error:
+        lacks.append(("unmerged", str(error)))
+    conversion.torch_notes = [
+        Note("no-operators", reason, _LACKS[reason].format(detail))
+        for reason, detail in sorted(set(lacks))
+        if not (begun and reason in _IDLE)
+    ]
 
 
 def _add(
     record: _Record,
-    segment: Segment,
+    process: int | None,
+    clock: Clock,
     merge: Merge,
     conversion: Conversion,
     progress: Progress | None,
-) -> Iterator[tuple[str, str]]:
-    """Merge one profile, and yield what is missing."""
-    if not ("ended" in record.numbers and system.kind_of(record.json)):
-        if record.pid in conversion.running:
-            yield "running", ""
-        elif all(reason != "failed" for reason, _ in record.lacks):
-            yield "unwritten" if "ended" in record.numbers else "lost", ""
-        return
+) -> list[tuple[str, str]]:
+    """Merge one profile as that of the global id `process`, or return why that failed."""
     # The name ends as the partial trace's does, so one that a kill leaves is cleaned up as well.
     imported = "{}.torch.{}".format(*conversion.partial.rsplit(".", 1))
     try:
         torch_trace.convert(record.json, imported, progress)
         with merge.adding(imported):
-            query = "SELECT max(globalPid) FROM main.PROCESSES WHERE pid = ?"
-            process = merge.value(query, record.pid)
-            query = "SELECT count(*) FROM main.ThreadNames WHERE globalTid >> 24 = ? >> 24"
-            threads = merge.value(query, process)
-            values = {"process": process, **_clock_of(record, segment, merge)}
-            merge.copy(values, _MOVED, _KEPT)
+            merge.copy({"process": process, **_times_of(record, clock, merge)}, _MOVED, _KEPT)
             has_gpu_work = bool(merge.tables("CUPTI_ACTIVITY_KIND_[KM]*"))
-    except (TraceError, sqlite3.Error) as error:
-        conversion.left_out += [record.path, record.json]
-        yield "unmerged", str(error)
-        return
+    except (TraceError, sqlite3.Error, OverflowError) as error:
+        return [("unmerged", str(error))]
     finally:
         system.succeeds(system.remove, imported)
     conversion.has_gpu_work |= has_gpu_work
-    if threads > 1 and not record.numbers["began"][2]:
-        yield "one-thread", ""
+    conversion.left_out -= {record.path, record.json}
+    return []
 
 
-def _clock_of(record: _Record, segment: Segment, merge: Merge) -> dict[str, float]:
+def _times_of(record: _Record, clock: Clock, merge: Merge) -> dict[str, float]:
     """Return the shift and the drift from the profile's times to the trace's, and its end.
 
     Both count the same ticks. PyTorch draws a straight line from those to UTC between its start and
     its stop, and the record has the two clocks at both moments. So however UTC was slewed or set,
     that line leads back to the ticks.
     """
-    zero_ticks, zero_ns, ns_per_tick = segment.clock
+    zero_ticks, zero_ns, ns_per_tick = clock
     first_ticks, first_utc, *_ = record.numbers["began"]
     last_ticks, last_utc, *_ = record.numbers["ended"]
     zero_utc = merge.value("SELECT utcEpochNs FROM other.TARGET_INFO_SESSION_START_TIME")

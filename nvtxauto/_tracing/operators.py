@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 
 __builtins__ = system.UNPATCHED
 
-# The functions whose ends matter, by name, with their modules.
-_IMPORT, _GPU_CHECK, _WORKER_EXIT = "<module>", "is_available", "_exit_function"
+_IMPORT, _WORKER_EXIT = "<module>", "_exit_function"
+_GPU_CHECK, _GPU_USE = "is_available", "_lazy_init"
+# For the hook: the functions whose ends matter, each with its module.
 CUE_RULES = [
     ("cue", _IMPORT, "torch"),
     ("cue", _GPU_CHECK, "torch.cuda"),
-    ("cue", "_lazy_init", "torch.cuda"),
+    ("cue", _GPU_USE, "torch.cuda"),
     ("cue", _WORKER_EXIT, "multiprocessing.util"),
 ]
 _OWN_RANGE = "cost of --torch"
@@ -43,14 +44,13 @@ _awaits_gpu = False
 
 
 class Collector:
-    """Collects for one tracer, until `limit` operators are reached in all its periods together.
+    """Collects for one tracer, up to `limit` operators in each period.
 
     If it `waits`, a period that begins before the program has imported torch collects from then on.
     """
 
     def __init__(self, limit: int, waits: bool, note: Callable[[str, str], object]) -> None:
-        self.limit = self.room = limit
-        self.waits, self.note = waits, note
+        self.limit, self.waits, self.note = limit, waits, note
         self.pid = system.pid()
         self.stated: set[str] = set()  # the reasons that the spool has for what it lacks
 
@@ -63,6 +63,8 @@ class Collector:
 
 
 class _Period:
+    """It may wait for the program, then collects, and is over at `end` or at the first obstacle."""
+
     def __init__(self, collector: Collector, spool: str) -> None:
         self._collector, self._thread = collector, _thread_id()
         self._record = f"{spool}/{system.pid()}-{system.random_word()}{TORCH_RECORD}"
@@ -70,11 +72,8 @@ class _Period:
         self._operators_before = 0
 
     def begin_or_wait(self) -> None:
-        is_loaded = torch_profiler.is_loaded()
-        is_early = torch_profiler.is_importing() or (
-            _awaits_gpu and not torch_profiler.gpus_in_use()
-        )
-        if is_loaded and not is_early:
+        is_loaded = torch_profiler.is_loaded() and not torch_profiler.is_importing()
+        if is_loaded and (not _awaits_gpu or torch_profiler.gpus_in_use()):
             self._begin()
         else:
             self.is_waiting = True
@@ -82,22 +81,15 @@ class _Period:
 
     def follow(self, cue: str | None) -> None:
         """Take a cue, or with None a reminder."""
-        global _awaits_gpu
         if cue == _WORKER_EXIT and system.pid() != _FIRST_PID:
             self.end()  # os._exit comes next
         elif self.is_collecting and cue is None:
             if _profiler and torch_profiler.can_switch(_profiler.owner):
                 _as_our_time(self.end, "limit", f"{self._collector.limit:,}")
-        elif self.is_waiting and cue != _WORKER_EXIT and torch_profiler.is_loaded():
-            if cue == _IMPORT:
-                _awaits_gpu = torch_profiler.could_start_gpu()
-            elif torch_profiler.is_importing():
-                return
-            elif cue != _GPU_CHECK or system.variable("PYTORCH_NVML_BASED_CUDA_CHECK") != "1":
-                _awaits_gpu = False
-            if not _awaits_gpu and torch_profiler.can_switch(self._thread):
+        elif self.is_waiting and _ends_the_wait(cue):
+            if torch_profiler.can_switch(self._thread):
                 _as_our_time(self._begin)
-            elif not _awaits_gpu:
+            else:
                 _hook.remind(0)
 
     def end(self, reason: str = "", detail: str = "") -> None:
@@ -116,7 +108,6 @@ class _Period:
             self.lacks(reason, detail)
         operators = _hook.torch_operators()
         is_empty = 0 <= operators == self._operators_before and not torch_profiler.gpus_in_use()
-        self._collector.room -= operators - self._operators_before
         self._write("ended", *_hook.read_clocks())
         if is_empty:
             self._write("unsaved")
@@ -136,8 +127,6 @@ class _Period:
         if _profiling_pid not in (0, system.pid()) or torch_profiler.is_forked_from_gpu_user():
             return self.lacks("forked")
         _stop_leftover()
-        if self._collector.room <= 0:
-            return self.lacks("limit", f"{self._collector.limit:,}")
         if _profiler or not torch_profiler.can_switch(_thread_id()):
             return self.lacks("no-start")
         if torch_profiler.program_has_one():
@@ -150,7 +139,7 @@ class _Period:
             if _profiler.has_callbacks:
                 self.is_collecting = True
                 self._write("began", *_hook.read_clocks(), int(torch_profiler.covers_all_threads()))
-                last = self._operators_before + self._collector.room
+                last = self._operators_before + self._collector.limit
                 if self._operators_before < 0 or not _hook.remind(last):
                     self.lacks("no-limit")
             else:
@@ -163,6 +152,20 @@ class _Period:
         except system.Failure as error:
             text = f"--torch is incomplete: the spool cannot be written: {error.strerror}"
             self._collector.note("no-operators", text)
+
+
+def _ends_the_wait(cue: str | None) -> bool:
+    """Take in what a cue says of torch and of the GPU's driver."""
+    global _awaits_gpu
+    if cue == _WORKER_EXIT or not torch_profiler.is_loaded():
+        return False
+    if cue == _IMPORT:
+        _awaits_gpu = torch_profiler.could_start_gpu()
+    elif torch_profiler.is_importing():
+        return False
+    elif cue == _GPU_USE or (cue == _GPU_CHECK and torch_profiler.check_starts_gpu()):
+        _awaits_gpu = False
+    return not _awaits_gpu
 
 
 def _attempt(step: Callable[..., object], *arguments: object) -> None:

@@ -53,6 +53,11 @@ def could_start_gpu() -> bool:
     return bool(_find("torch._C", "_cuda_getDeviceCount")) and not is_hidden and system.has_gpu()
 
 
+def check_starts_gpu() -> bool:
+    """Whether `torch.cuda.is_available` initialises the driver."""
+    return system.variable("PYTORCH_NVML_BASED_CUDA_CHECK") != "1"
+
+
 def gpus_in_use() -> list[str]:
     """Return the modules of those kinds of GPU that the program has used. ROCm's is CUDA's."""
     return [name for name in ("torch.cuda", "torch.xpu") if _find(name, "_initialized") is True]

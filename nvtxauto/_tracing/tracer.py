@@ -260,6 +260,7 @@ class Tracer:
         if failure == system.MISSING:  # The spool itself tells of every other failure.
             self.note("spool-deleted", f"calls are missing: {self.spool} was deleted while in use")
         _observe(self.options, self.seen, self._costs.call_ps if self._costs else 0)
+        self.seen.used_gpu = self.spool is not None and _uses_gpu()
         while self._enclosing and self.spool:
             try:
                 if system.kind_of(enclosing := self._enclosing.pop()):
@@ -325,9 +326,11 @@ def _observe(options: Options, seen: Observed, call_ps: int) -> None:
     seen.overhead_ns += spent_ns - too_short * call_ps // 1000  # those are in both
     seen.calls_without_range += without_range
     seen.live_ranges += live
-    # ROCm has no query that leaves it uninitialised, but PyTorch knows.
-    is_used_by_torch = system.module_global("torch.cuda", "_initialized") is True
-    seen.used_gpu = is_used_by_torch or _hook.uses_cuda()
+
+
+def _uses_gpu() -> bool:
+    """ROCm has no query that leaves it uninitialised, but PyTorch knows of its own use."""
+    return system.module_global("torch.cuda", "_initialized") is True or _hook.uses_cuda()
 
 
 def _switch(starting: Tracer | None = None) -> None:
