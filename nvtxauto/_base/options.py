@@ -241,7 +241,7 @@ class Options:
         False, _switch, "", "add operators and GPU work, from PyTorch's profiler", group="PyTorch"
     )
     torch_limit: int = _option(
-        500_000, _count, "N", "stop that profiler after N operators (default: 500000, about 1 GB)"
+        500_000, _count, "N", "stop that profiler after N operators (default: 500000, up to 1 GB)"
     )
 
     nsys: bool = _option(

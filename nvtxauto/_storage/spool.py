@@ -25,6 +25,7 @@ __builtins__ = system.UNPATCHED
 LOG, _BUFFERS, _PARTIAL = ".events", ".windows", ".partial"
 OTHER_HOST = ".untraced"  # ends the name of an empty file that a process on another host leaves
 TORCH_RECORD, TORCH_JSON = ".torch", ".torch.json"  # what --torch leaves
+TORCH_RANGE = "cost of --torch"  # in which it starts or stops its profiler in mid-run
 # By the numbers of na_stop_reason: the reason as facts give it, and for the user.
 _STOPS = {
     1: (

@@ -33,6 +33,8 @@ _LACKS = {
     "forked": "--torch lacks the operators of forked processes, such as DataLoader workers",
     "one-thread": "--torch lacks the operators of other Python threads than the one that began it. "
     "Those need PyTorch 2.14 or later",
+    "rounded": "this PyTorch gives --torch whole microseconds, so an operator may show beside a "
+    "very short call that made it",
     "no-start": f"--torch lacks {_WHAT}: PyTorch's profiler cannot start while a CUDA graph is "
     "recorded, nor before 2.14 in a backward pass or while another thread has it",
     "no-stop": f"--torch lost its {_WHAT}: PyTorch's profiler cannot stop while a CUDA graph is "
@@ -74,8 +76,9 @@ _PROCESSES = """
 SELECT pid, globalPid, (SELECT count(*) FROM ThreadNames WHERE globalTid >> 24 = globalPid >> 24)
 FROM PROCESSES
 """
-_HAS_WHOLE_MICROSECONDS = """
-SELECT max(end % 1000) = 0 FROM (SELECT end FROM other.NVTX_EVENTS WHERE end NOT NULL LIMIT 100)
+_IS_ROUNDED = """
+SELECT max(utcEpochNs % 1000 + end % 1000) = 0
+FROM other.TARGET_INFO_SESSION_START_TIME, (SELECT end FROM other.NVTX_EVENTS WHERE end LIMIT 100)
 """
 
 
@@ -132,13 +135,16 @@ def _add(
     conversion: Conversion,
     progress: Progress | None,
 ) -> list[tuple[str, str]]:
-    """Merge one profile as that of the global id `process`, or return why that failed."""
+    """Merge one profile as that of the global id `process`, and return what is missing."""
     # The name ends as the partial trace's does, so one that a kill leaves is cleaned up as well.
     imported = "{}.torch.{}".format(*conversion.partial.rsplit(".", 1))
     try:
         torch_trace.convert(record.json, imported, progress)
         with merge.adding(imported):
-            merge.copy({"process": process, **_times_of(record, clock, merge)}, _MOVED, _KEPT)
+            times, is_rounded = _times_of(record, clock, merge), merge.value(_IS_ROUNDED)
+            if is_rounded:
+                times["time"] += 500  # Rounding down would put operators before their callers.
+            merge.copy({"process": process, **times}, _MOVED, _KEPT)
             has_gpu_work = bool(merge.tables("CUPTI_ACTIVITY_KIND_[KM]*"))
     except (TraceError, sqlite3.Error, OverflowError) as error:
         return [("unmerged", str(error))]
@@ -146,7 +152,7 @@ def _add(
         system.succeeds(system.remove, imported)
     conversion.has_gpu_work |= has_gpu_work
     conversion.left_out -= {record.path, record.json}
-    return []
+    return [("rounded", "")] if is_rounded else []
 
 
 def _times_of(record: _Record, clock: Clock, merge: Merge) -> dict[str, float]:
@@ -163,6 +169,4 @@ def _times_of(record: _Record, clock: Clock, merge: Merge) -> dict[str, float]:
     rate = (last_ticks - first_ticks) * ns_per_tick / max(1, last_utc - first_utc)
     began = zero_ns + (first_ticks - zero_ticks) * ns_per_tick
     time = round(began + (zero_utc - first_utc) * rate)
-    if zero_utc % 1000 == 0 and merge.value(_HAS_WHOLE_MICROSECONDS):
-        time += 500  # Older versions round down, which would put operators before their callers.
     return {"time": time, "drift": rate - 1, "ended": last_utc - zero_utc}

@@ -12,7 +12,7 @@ import atexit
 
 from nvtxauto._base import system
 from nvtxauto._native import _hook
-from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD
+from nvtxauto._storage.spool import TORCH_JSON, TORCH_RANGE, TORCH_RECORD
 from nvtxauto._tracing import torch_profiler
 from nvtxauto._tracing.annotations import pop_range, push_range
 
@@ -31,7 +31,6 @@ CUE_RULES = [
     ("cue", _GPU_USE, "torch.cuda"),
     ("cue", _WORKER_EXIT, "multiprocessing.util"),
 ]
-_OWN_RANGE = "cost of --torch"
 _FIRST_PID = system.pid()
 
 _new_lock, _thread_id = _thread.RLock, _thread.get_ident
@@ -180,7 +179,7 @@ def _attempt(step: Callable[..., object], *arguments: object) -> None:
 
 def _as_our_time(step: Callable[..., object], *arguments: object) -> None:
     """For slow work while the hook is on. Reports take it off as the cost of tracing."""
-    push_range(_OWN_RANGE)
+    push_range(TORCH_RANGE)
     start = system.now_ns()
     try:
         step(*arguments)

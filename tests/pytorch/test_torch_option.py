@@ -103,6 +103,12 @@ def test_the_limit_stops_the_profiler_and_keeps_what_it_has(captured):
     assert counts(captured[0] / "flood.sqlite")["aten::neg"] > 19_000
 
 
+def test_the_stop_at_the_limit_is_no_finding(captured):
+    trace = nvtxauto.load(captured[0] / "flood.sqlite")
+    assert trace.tree().find("cost of --torch")
+    assert not [each for each in trace.explain().findings if "cost of --torch" in each.path]
+
+
 def test_the_programs_own_profiler_works_and_the_rest_is_recorded(captured):
     assert captured[1].stdout.splitlines()[1:] == [
         *["result during ['aten::cos']"] * 2,

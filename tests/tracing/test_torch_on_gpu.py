@@ -14,6 +14,7 @@ from nvtxauto._storage import spool as spools
 from support import SHARED, cli, python, run, write
 
 START, STOP = ["driver", "prepare", "enable"], ["synchronize", "disable", "save"]
+OPERATOR = {"ph": "X", "cat": "cpu_op", "name": "aten::mm"}
 ON_GPU = "import torch\ntorch.cuda._lazy_init()\ndef step(): pass\nstep()\n"
 
 
@@ -178,7 +179,7 @@ def add_record(folder, pid, began, ended, text):
 def test_operators_stay_inside_their_call_when_utc_is_set_or_drifts(spool, tmp_path):
     folder, (pid, first_ticks, first_utc, last_ticks, last_utc) = spool
     first_utc, last_utc = first_utc - 10**9, last_utc + 60 * 10**9
-    operator = {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": pid, "tid": pid, "ts": 0.001}
+    operator = OPERATOR | {"pid": pid, "tid": pid, "ts": 0.001}
     events = [operator | {"dur": (last_utc - first_utc) / 1000}]
     text = json.dumps({"baseTimeNanoseconds": first_utc, "traceEvents": events})
     add_record(folder, pid, (first_ticks, first_utc), (last_ticks, last_utc), text)
@@ -188,6 +189,16 @@ def test_operators_stay_inside_their_call_when_utc_is_set_or_drifts(spool, tmp_p
     call, operator = found["step"], found["aten::mm"]
     assert call.start < operator.start < operator.start + 10**8 < operator.end < call.end
     assert nvtxauto.load(folder).tree().find("step")[0].find("aten::mm")
+
+
+def test_whole_microseconds_are_noted(spool, tmp_path):
+    folder, (pid, first_ticks, first_utc, *ended) = spool
+    times = {"ts": first_utc // 1000 + 5, "dur": 7}
+    text = json.dumps({"traceEvents": [OPERATOR | {"pid": pid, "tid": pid} | times]})
+    add_record(folder, pid, (first_ticks, first_utc), ended, text)
+    assert [note.subject for note in spools.convert([folder], tmp_path / "out").notes()] == [
+        "rounded"
+    ]
 
 
 def test_a_profile_that_cannot_be_read_stays_in_the_spool(spool, tmp_path):

@@ -13,6 +13,7 @@ from nvtxauto._analysis.frames import HEADINGS, Frame
 from nvtxauto._analysis.losses import Loss, Process, is_users
 from nvtxauto._analysis.notes import counted
 from nvtxauto._base.text import duration
+from nvtxauto._storage.spool import TORCH_RANGE
 
 KIND = "slow-call"
 
@@ -54,7 +55,7 @@ def find(process: Process, claimed: Sequence[Loss]) -> Iterator[Finding]:
     told: list[Call] = []
     # Of two functions that one stall delays, the one with the shorter calls is nearer to it.
     for row, group in sorted(_studies(process, least_ns), key=lambda each: each[1].median_ns):
-        stalls = [call for call in group.slow if _is_steady(process, call)]
+        stalls = [call for call in group.slow if _is_steady(process, call) and not _is_ours(call)]
         by_cause: dict[object, list[Call]] = {}
         for call in stalls:
             if not any(_coincide(call, other) for other in told[:_MOST_CALLS]):
@@ -113,6 +114,10 @@ def _is_steady(process: Process, call: Call) -> bool:
     if process.has_gpu and not process.warm_end <= call.start_ns < process.last_end:
         return False
     return not call.is_warm_up and not call.is_cut
+
+
+def _is_ours(call: Call) -> bool:
+    return any(frame.name == TORCH_RANGE for frame in call.path)
 
 
 def _coincide(call: Call, other: Call) -> bool:

@@ -55,11 +55,16 @@ class Rounded(torch.autograd.Function):
         return gradient
 
 
+def negate():
+    for _ in range(200):
+        torch.neg(MATRIX)
+
+
 def flood():
-    """It makes no Python call, and goes on for as long as the profiler does."""
+    """Go on for as long as the profiler does. The stop falls into a call of `negate`."""
     front = vars(torch.autograd.profiler)
     while front["_enable_profiler"] is not torch.autograd._enable_profiler:
-        torch.neg(MATRIX)
+        negate()
 
 
 def main():
