@@ -1,6 +1,7 @@
 """Stored spools and traces open forever, and damaged ones do no harm.
 
 fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its conversion.
+spool-v1-torch is from two calls of `square` under `Profile(torch=True)`, with PyTorch 2.14.
 """
 
 import random
@@ -51,6 +52,12 @@ def test_spool_version_1(spool, logs):
         assert new == pytest.approx(old, abs=1)
     assert trace.query("PRAGMA application_id") == [(int.from_bytes(b"NVTA", "big"),)]
     assert trace.query("PRAGMA user_version") == [(1,)]
+
+
+def test_spool_version_1_with_a_profile_of_pytorch():
+    [square] = nvtxauto.load(FIXTURES / "spool-v1-torch").tree().find("square")
+    assert square.calls == 2
+    assert [(node.name, node.calls) for node in square.children] == [("aten::mm", 2)]
 
 
 def test_trace_version_1():

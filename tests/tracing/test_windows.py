@@ -83,9 +83,10 @@ def test_all_ranks_are_in_one_report(tmp_path, backend):
 def test_the_folder_of_a_crashed_run_leads_to_its_spool(tmp_path):
     code = "import os, signal\ndef step(): os.kill(os.getppid(), 9), signal.pause()\nstep()"
     cli("--window", "step:1", "-o", "out", "-c", code, cwd=tmp_path, status=-9)
-    for command in "tree", "recover":
-        said = cli(command, "out", cwd=tmp_path, status=2).stderr
-        assert said.endswith("such as out/step_1.sqlite.spool\n")
+    said = cli("recover", "out", cwd=tmp_path, status=2).stderr
+    assert said.endswith("such as out/step_1.sqlite.spool\n")
+    tree = cli("tree", "out", cwd=tmp_path)
+    assert "1 trace: step_1.sqlite.spool" in tree.stderr and "step" in tree.stdout
 
 
 def test_a_window_that_opens_inside_another_says_where_it_is(tmp_path):
