@@ -103,10 +103,10 @@ def unwatch() -> list[int]:
 def watch_spool(on_lost: Callable[[], bool], /) -> None:
     """Once the recorder's spool is deleted, call back at traced calls until the answer is True."""
 
-def set_cue_callback(callback: Callable[[str | None], object], /) -> None:
-    """It gets the qualified name of a cue that has ended, or None as a reminder. Set it once."""
+def set_cue_callback(callback: Callable[[int | None], object], /) -> None:
+    """It gets the bit of a cue that has ended, or None as a reminder. Set it once."""
 
-def follow_cues(follows: bool, /) -> None: ...
+def follow_cues(bits: int, /) -> None: ...
 def remind(operators: int | None, /) -> bool:
     """Remind every 10 ms once `torch_operators` reaches that count, and for None no more.
 

@@ -30,7 +30,7 @@ _LACKS = {
     "limit": f"--torch lacks the {_WHAT} after about {{}} operators. Raise --torch-limit, or "
     "choose a few steps with --window",
     "no-limit": "--torch-limit had no effect: operators cannot be counted in this build of PyTorch",
-    "forked": "--torch lacks the operators of forked processes, such as DataLoader workers",
+    "forked": "--torch lacks the operators of DataLoader workers, and of other forked processes",
     "one-thread": "--torch lacks the operators of other Python threads than the one that began it. "
     "Those need PyTorch 2.14 or later",
     "rounded": "this PyTorch gives --torch whole microseconds, so an operator may show beside a "

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import sys
 
 from nvtxauto._base import system
 from nvtxauto._native import _hook
@@ -22,15 +23,17 @@ if TYPE_CHECKING:
 
 __builtins__ = system.UNPATCHED
 
-_IMPORT, _WORKER_EXIT = "<module>", "_exit_function"
-_GPU_CHECK, _GPU_USE = "is_available", "_lazy_init"
-# For the hook: the functions whose ends matter, each with its module.
+_LOADER = "torch.utils.data._utils.worker"
+# For the hook: the functions whose ends matter, each with its module. Their bits are named below.
 CUE_RULES = [
-    ("cue", _IMPORT, "torch"),
-    ("cue", _GPU_CHECK, "torch.cuda"),
-    ("cue", _GPU_USE, "torch.cuda"),
-    ("cue", _WORKER_EXIT, "multiprocessing.util"),
+    ("cue", "<module>", "torch"),
+    ("cue", "is_available", "torch.cuda"),
+    ("cue", "_lazy_init", "torch.cuda"),
+    ("cue", "_exit_function", "multiprocessing.util"),
+    # A DataLoader's worker asks this before each batch. Python 3.10 has no qualified names.
+    ("cue", "ManagerWatchdog.is_alive" if sys.version_info >= (3, 11) else "is_alive", _LOADER),
 ]
+_IMPORT, _GPU_CHECK, _GPU_USE, _WORKER_EXIT, _LOADING = (1 << at for at in range(len(CUE_RULES)))
 _FIRST_PID = system.pid()
 
 _new_lock, _thread_id = _thread.RLock, _thread.get_ident
@@ -76,12 +79,19 @@ class _Period:
             self._begin()
         else:
             self.is_waiting = True
-            _hook.follow_cues(self._collector.waits)
+            _hook.follow_cues(
+                _IMPORT | _GPU_CHECK | _GPU_USE | _WORKER_EXIT | _LOADING
+                if self._collector.waits
+                else 0
+            )
 
-    def follow(self, cue: str | None) -> None:
+    def follow(self, cue: int | None) -> None:
         """Take a cue, or with None a reminder."""
-        if cue == _WORKER_EXIT and system.pid() != _FIRST_PID:
-            self.end()  # os._exit comes next
+        if cue == _WORKER_EXIT:
+            if system.pid() != _FIRST_PID:
+                self.end()  # os._exit comes next
+        elif cue == _LOADING:
+            self._leave_loader_alone()
         elif self.is_collecting and cue is None:
             if _profiler and torch_profiler.can_switch(_profiler.owner):
                 _as_our_time(self.end, "limit", f"{self._collector.limit:,}")
@@ -92,6 +102,10 @@ class _Period:
                 _hook.remind(0)
 
     def end(self, reason: str = "", detail: str = "") -> None:
+        """With a `reason` it comes at any line of the program, so it does not wait for the GPU.
+
+        That could spoil another thread's CUDA graph, or hang between two halves of an exchange.
+        """
         if self.is_waiting:
             self.is_waiting = False
             is_loaded = torch_profiler.is_loaded() and self._collector.waits
@@ -111,17 +125,31 @@ class _Period:
         if is_empty:
             self._write("unsaved")
         self.is_collecting = False
-        _profiler.stop(None if is_empty else self._record.removesuffix(TORCH_RECORD) + TORCH_JSON)
+        path = self._record.removesuffix(TORCH_RECORD) + TORCH_JSON
+        try:
+            if not (is_empty or reason):
+                torch_profiler.wait_for_gpus()
+        finally:
+            _profiler.stop(None if is_empty else path)
 
     def lacks(self, reason: str, detail: str = "") -> None:
         if reason not in self._collector.stated:
             self._collector.stated.add(reason)
             self._write("lacks", reason, detail)
 
+    def _leave_loader_alone(self) -> None:
+        """The training loop would wait for a worker's stop, and kill it after five seconds."""
+        _hook.follow_cues(0)
+        self.lacks("forked")
+        was_collecting, self.is_waiting, self.is_collecting = self.is_collecting, False, False
+        if was_collecting:
+            self._write("unsaved")
+            _as_our_time(_stop_leftover)
+
     def _begin(self) -> None:
         global _profiler, _profiling_pid
         self.is_waiting = False
-        _hook.follow_cues(system.pid() != _FIRST_PID)
+        _hook.follow_cues(_WORKER_EXIT | _LOADING * self._collector.waits)
         _hook.remind(None)
         if _profiling_pid not in (0, system.pid()) or torch_profiler.is_forked_from_gpu_user():
             return self.lacks("forked")
@@ -153,10 +181,10 @@ class _Period:
             self._collector.note("no-operators", text)
 
 
-def _ends_the_wait(cue: str | None) -> bool:
+def _ends_the_wait(cue: int | None) -> bool:
     """Take in what a cue says of torch and of the GPU's driver."""
     global _awaits_gpu
-    if cue == _WORKER_EXIT or not torch_profiler.is_loaded():
+    if not torch_profiler.is_loaded():
         return False
     if cue == _IMPORT:
         _awaits_gpu = torch_profiler.could_start_gpu()
@@ -192,7 +220,7 @@ def end_period() -> None:
     """It can be repeated."""
     global _period
     with _lock:
-        _hook.follow_cues(False)
+        _hook.follow_cues(0)
         _hook.remind(None)
         if _period:
             _attempt(_period.end)
@@ -220,13 +248,13 @@ def _give_way() -> None:
     with _lock:
         if _period and _period.is_collecting:
             _period.lacks("own-profiler")
-            _attempt(_as_our_time, _period.end)
+            _attempt(_as_our_time, _period.end, "own-profiler")
         _attempt(_stop_leftover, True)
         if _profiler and _profiler.owner != _thread_id():
             _attempt(_profiler.end_kineto)
 
 
-def _on_cue(cue: str | None) -> None:
+def _on_cue(cue: int | None) -> None:
     """This interrupts any code, ours too. A reminder that is missed comes again."""
     if _lock._is_owned() or not _lock.acquire(blocking=cue is not None):  # type: ignore[attr-defined]
         return

@@ -96,7 +96,7 @@ class Profile:
                 self._warn(str(error))
 
     def disable(self) -> None:
-        """Stop, on all threads. This is quick, and writes no trace."""
+        """Stop, on all threads. It writes no trace, and is quick unless `torch` is on."""
         with self._locked():
             self._tracer.stop()
             if not self._options.output:

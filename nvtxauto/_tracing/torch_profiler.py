@@ -16,9 +16,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from functools import partial
+    from operator import methodcaller
     from typing import Any
 else:
     from _functools import partial
+    from _operator import methodcaller
 
 __builtins__ = system.UNPATCHED
 
@@ -63,6 +65,18 @@ def gpus_in_use() -> list[str]:
     return [name for name in ("torch.cuda", "torch.xpu") if _find(name, "_initialized") is True]
 
 
+def wait_for_gpus() -> None:
+    """Each thread has its own current device, and waiting for an unused one would start it."""
+    in_use = gpus_in_use()
+    for device in (
+        range(_find("torch._C", "_cuda_getDeviceCount")()) if "torch.cuda" in in_use else ()
+    ):
+        if _find("torch._C", "_cuda_hasPrimaryContext")(device):
+            _find("torch.cuda", "synchronize")(device)
+    if "torch.xpu" in in_use:
+        _find("torch.xpu", "synchronize")()
+
+
 def is_forked_from_gpu_user() -> bool:
     is_bad_fork = _find("torch._C", "_cuda_isInBadFork")
     return bool(is_bad_fork and is_bad_fork())
@@ -89,10 +103,29 @@ def program_has_one() -> bool:
     """Whether the program's own profiler runs. Only its object tells that it is warming up."""
     if _native("_profiler_enabled")() or _find(_FRONT, "_is_profiler_enabled"):
         return True
-    kind, tracker = _find(_FRONT, "profile"), _find(_FRONT, "KinetoStepTracker")
-    was_ever_made = getattr(tracker, "_step_dict", True)
-    made = [vars(each) for each in _referrers(kind) if type(each) is kind] if was_ever_made else []
+    was_ever_made = getattr(_find(_FRONT, "KinetoStepTracker"), "_step_dict", True)
+    made = _attributes_of_all("profile") if was_ever_made else []
     return any(each.get("entered") and each.get("kineto_results") is None for each in made)
+
+
+def _attributes_of_all(name: str) -> list[dict[str, Any]]:
+    """Search all objects for the instances of a class of the profiler's, or of a subclass."""
+    kinds = [_find(_FRONT, name)]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    return [vars(each) for each in _referrers(*kinds) if issubclass(type(each), kinds[0])]
+
+
+def _end_open_blocks() -> None:
+    """End each `record_function` block for the profiler. Its own end then does nothing.
+
+    Before 2.14, one that began under this profiler and ends under another writes to freed memory.
+    """
+    if covers_all_threads():
+        return
+    for block in _attributes_of_all("record_function"):
+        if block.get("record") is not None and block.get("run_callbacks_on_exit"):
+            _find("torch", "ops").profiler._record_function_exit._RecordFunction(block["record"])
 
 
 class Profiler:
@@ -130,19 +163,21 @@ class Profiler:
 
     def stop(self, path: str | None = None) -> None:
         """Stop, and write the JSON to `path`. It can be repeated, also after a failed start."""
-        try:
-            for module in gpus_in_use() if path else ():
-                _find(module, "synchronize")()
-        finally:
-            self._stop_intercepting()
-            if self.has_callbacks and self._has_kineto:
-                result = _hook.call_profiler(self._mark(False, False), self._disable)
-                if path:
-                    _hook.call_profiler(partial(result.save, system.encode(path)))
-            elif self.has_callbacks:
-                self.drop_callbacks()
-            else:
-                self.end_kineto()
+        self._stop_intercepting()
+        if self.has_callbacks and self._has_kineto:
+            # One call in C stops and saves, so that no signal handler comes between the two.
+            stopped = iter(self._disable, None)
+            finish = partial(
+                next, map(methodcaller("save", system.encode(path)), stopped) if path else stopped
+            )
+            try:
+                _end_open_blocks()
+            finally:
+                _hook.call_profiler(self._mark(False, False), finish)
+        elif self.has_callbacks:
+            self.drop_callbacks()
+        else:
+            self.end_kineto()
 
     def end_kineto(self) -> None:
         """Free the way for another profiler, from a thread that does not have the callbacks."""

@@ -110,7 +110,7 @@ def test_the_stop_at_the_limit_is_no_finding(captured):
 
 
 def test_the_programs_own_profiler_works_and_the_rest_is_recorded(captured):
-    assert captured[1].stdout.splitlines()[1:] == [
+    assert captured[1].stdout.splitlines()[1:4] == [
         *["result during ['aten::cos']"] * 2,
         "result before ['aten::mm']",
     ]
@@ -119,6 +119,29 @@ def test_the_programs_own_profiler_works_and_the_rest_is_recorded(captured):
     assert outcome(captured, "before") == (1, 0, {"own-profiler"})
     beside = (1, 1, {"own-profiler"}) if ALL_THREADS else (1, 0, {"own-profiler", "no-stop"})
     assert outcome(captured, "beside") == beside
+
+
+def test_a_block_that_is_open_across_two_profilers_harms_no_memory(captured):
+    assert "result damaged 0" in captured[1].stdout
+    assert counts(captured[0] / "crossed.sqlite")["aten::matmul"] == 2000
+
+
+def test_an_interrupt_during_the_stop_loses_nothing(captured):
+    assert outcome(captured, "interrupted") == (1, 1, set())
+
+
+def test_a_loaders_spawned_worker_is_not_profiled(tmp_path):
+    program = """
+        import torch
+        def collate(batch): return torch.sin(batch[0])
+        if __name__ == "__main__":
+            options = {"num_workers": 1, "multiprocessing_context": "spawn", "collate_fn": collate}
+            for batch in torch.utils.data.DataLoader(torch.ones(3), **options): torch.cos(batch)
+    """
+    cli("--torch", "--own-code", "-o", "out", write(tmp_path / "main.py", program), cwd=tmp_path)
+    found = counts(tmp_path / "out", "collate", "aten::sin", "aten::cos")
+    assert found == Counter({"collate": 3, "aten::cos": 3})
+    assert lacks(tmp_path / "out") - {"one-thread"} == {"forked"}
 
 
 def test_a_capture_may_cross_threads_or_lie_in_a_backward_pass(captured):

@@ -56,7 +56,8 @@ def _save(path):
 _module("torch.version", __version__="2.14.0+cu130")
 _module(
     "torch._C",
-    _cuda_getDeviceCount=_act("driver"),
+    _cuda_getDeviceCount=lambda: 4 if cuda._initialized else _act("driver")(),
+    _cuda_hasPrimaryContext=lambda device: device == 2,
     _cuda_isCurrentStreamCapturing=lambda: cuda.is_recording,
     _current_graph_task_id=lambda: -1,
 )
@@ -75,11 +76,14 @@ _module(
     _profiler_enabled=bool,
     _clear_callbacks=_act("clear"),
 )
-_module("torch.autograd.profiler", profile=type("profile", (), {}))
+_module(
+    "torch.autograd.profiler", profile=type("profile", (), {}), _prepare_profiler=_act("theirs")
+)
 cuda = _module(
     "torch.cuda",
     "def is_available(): return True\ndef _lazy_init(): globals().update(_initialized=True)",
-    synchronize=_act("synchronize"),
+    synchronize=lambda device: _act("synchronize" if device == 2 else "woke another")(),
+    _initialized=False,
     is_recording=False,
 )
 cuda.is_available()

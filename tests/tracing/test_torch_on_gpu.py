@@ -93,7 +93,7 @@ def test_a_signal_handlers_exception_reaches_the_program(traced):
         def expire(*_): raise TimeoutError
         signal.signal(signal.SIGALRM, expire)
         torch.cuda._lazy_init()
-        torch.cuda.synchronize = lambda: signal.raise_signal(signal.SIGALRM)
+        torch.cuda.synchronize = lambda device: signal.raise_signal(signal.SIGALRM)
         try:
             with nvtxauto.region("r"): pass
         except TimeoutError: print("expired")
@@ -101,6 +101,12 @@ def test_a_signal_handlers_exception_reaches_the_program(traced):
     env = {"PROFILE": str(profile("h100-bert"))}
     printed, lacks = traced(program, "--capture=manual", name="out/r.sqlite", env=env)
     assert (printed, lacks) == ([*START, "disable", "save", "expired"], {})
+
+
+def test_it_makes_way_for_the_programs_profiler_without_a_wait_for_the_gpu(traced):
+    program = f"{ON_GPU}import sys; sys.modules['torch.autograd.profiler']._prepare_profiler()"
+    printed, lacks = traced(program, env={"PROFILE": str(profile("h100-bert"))})
+    assert (printed, list(lacks)) == ([*START, "disable", "save", "theirs"], ["own-profiler"])
 
 
 def test_it_does_not_stop_while_a_graph_is_recorded(traced):

@@ -10,7 +10,8 @@ enum {
 _Atomic bool na_reminder_is_due;
 
 static _Atomic(PyObject *) callback; /* it is set once, and kept for good */
-static _Atomic bool follows_cues, is_queued;
+static _Atomic unsigned followed;
+static _Atomic bool is_queued;
 
 /* The watcher is a thread outside the interpreter, and lives while `threshold` is not negative. */
 static na_os_mutex watcher_lock;
@@ -19,10 +20,10 @@ static _Atomic int64_t threshold = -1;
 
 void na_cues_give(const na_site *site, PyObject **escaped)
 {
-    PyObject *name = follows_cues ? PyUnicode_FromString(site->qualname) : NULL;
-    if (name)
-        Py_XDECREF(na_callback_call(callback, name, escaped));
-    Py_XDECREF(name);
+    PyObject *cue = site->cue & followed ? PyLong_FromLong(site->cue) : NULL;
+    if (cue)
+        Py_XDECREF(na_callback_call(callback, cue, escaped));
+    Py_XDECREF(cue);
     PyErr_Clear();
 }
 
@@ -88,9 +89,12 @@ static PyObject *set_cue_callback(PyObject *Py_UNUSED(module), PyObject *functio
     Py_RETURN_NONE;
 }
 
-static PyObject *follow_cues(PyObject *Py_UNUSED(module), PyObject *follows)
+static PyObject *follow_cues(PyObject *Py_UNUSED(module), PyObject *cues)
 {
-    follows_cues = callback && follows == Py_True;
+    unsigned long bits = PyLong_AsUnsignedLong(cues);
+    if (PyErr_Occurred())
+        return NULL;
+    followed = callback ? (unsigned)bits : 0;
     Py_RETURN_NONE;
 }
 

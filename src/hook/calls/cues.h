@@ -1,6 +1,7 @@
 /* cues.h: calls into our Python code at moments that it has asked for, on the program's threads.
  *
- * A cue is the end of a function that a rule of `configure` names. A reminder comes once PyTorch's
+ * A cue is the end of a function that a rule of `configure` names. There are up to eight such
+ * rules, and each is known by a bit, the first by the lowest. A reminder comes once PyTorch's
  * profiler has collected a number of operators.
  * Threads: any that is attached to the interpreter. `escaped` is as for na_callback_call. */
 #ifndef NA_CUES_H

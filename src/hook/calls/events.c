@@ -216,7 +216,7 @@ NA_COLD static na_advice leave_watched(const na_site *site, const na_pyframe *fr
 {
     PyObject *escaped = NULL;
     uint64_t windows = site->windows; /* the site may not outlast a callback */
-    if (site->is_cue)
+    if (site->cue)
         na_cues_give(site, &escaped);
     if (windows)
         na_windows_leave(windows, frame, &escaped);

@@ -118,15 +118,18 @@ na_verdict na_settings_judge(const na_identity *identity)
     if (identity->is_nvtxauto)
         return (na_verdict){.is_excluded = true, .shows = shown_beneath_nvtxauto(identity)};
 
-    bool has_includes = false, matched[NA_CUE + 1] = {false};
+    bool has_includes = false, matched[NA_CUE] = {false};
+    unsigned cues = 0, next_cue = 1;
     bool has_source = identity->kind <= NA_COROUTINE && !identity->is_compiled;
     const char *domain = na_settings.domain;
     for (size_t at = 0; at < na_settings.rule_count; at++) {
         na_filter_rule *rule = &na_settings.rules[at];
         has_includes |= rule->action == NA_INCLUDE;
         if (rule->action == NA_CUE) {
-            matched[NA_CUE] |= !strcmp(rule->pattern, identity->qualname) &&
-                               !strcmp(rule->domain, identity->module);
+            if (!strcmp(rule->pattern, identity->qualname) &&
+                !strcmp(rule->domain, identity->module))
+                cues |= next_cue;
+            next_cue <<= 1;
             continue;
         }
         if ((rule->action == NA_SHOW_LINES && !has_source) ||
@@ -139,7 +142,7 @@ na_verdict na_settings_judge(const na_identity *identity)
 
     na_verdict verdict = {.shows = NA_ANY_ORIGIN, .domain = domain ? domain_named(domain) : NULL};
     verdict.windows = windows_of(identity);
-    verdict.is_cue = matched[NA_CUE];
+    verdict.cue = (uint8_t)cues;
     verdict.is_excluded =
         !verdict.domain || !na_tool_allows(domain, identity->category) || matched[NA_EXCLUDE];
     verdict.is_shown = !verdict.is_excluded && (matched[NA_INCLUDE] || !has_includes) &&

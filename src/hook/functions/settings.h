@@ -16,8 +16,7 @@ typedef enum {
     NA_COLLAPSE,
     NA_ASSIGN_DOMAIN,
     NA_SHOW_LINES,
-    NA_CUE, /* see calls/cues.h; the pattern is an exact qualified name, and the domain its module
-             */
+    NA_CUE, /* see calls/cues.h. The pattern is an exact qualified name, the domain its module. */
 } na_action;
 
 typedef struct {
@@ -61,7 +60,8 @@ extern NA_LOCAL size_t na_window_count;
 typedef struct {
     bool is_shown;
     bool is_excluded; /* by name, rather than by not being included */
-    bool has_lines, is_cue;
+    bool has_lines;
+    uint8_t cue;   /* the bit of the rule that makes it one */
     uint8_t shows; /* the origins that show beneath it */
     na_domain *domain;
     uint64_t windows; /* a bit for each window that watches it */

@@ -119,7 +119,7 @@ static void decide(na_site *site, const na_identity *identity)
     site->is_excluded = verdict.is_excluded;
     site->is_nvtxauto = identity->is_nvtxauto;
     site->windows = verdict.windows;
-    site->is_cue = verdict.is_cue;
+    site->cue = verdict.cue;
     site->is_compiled = identity->is_compiled;
     site->role = (uint8_t)identity->role;
     site->first_line_key = verdict.has_lines ? hash_of_texts(site) | 1 : 0;
@@ -138,7 +138,7 @@ static void decide_part(na_site *site, const na_identity *identity, const na_sit
     site->kind = (uint8_t)identity->kind;
     site->domain = verdict.domain ? verdict.domain->index : 0;
     site->windows = function->windows;
-    site->is_cue = function->is_cue;
+    site->cue = function->cue;
     site->is_program = site->is_excluded = site->is_nvtxauto = site->is_compiled = false;
     site->role = NA_NO_ROLE;
     site->first_line_key = 0;

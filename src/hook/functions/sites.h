@@ -34,7 +34,7 @@ typedef struct na_site {
     bool is_excluded, is_nvtxauto;
     bool is_compiled; /* its events may come with an exception set, so it takes no quick path */
     bool is_program;  /* a module's top level, where the launcher's work may end */
-    bool is_cue;
+    uint8_t cue;
     uint8_t role;
     uint32_t recorder_id;
     _Atomic uint32_t short_streak; /* live calls in a row that were short */
@@ -72,7 +72,7 @@ NA_INLINE int64_t na_count_exactly(_Atomic int64_t *count, int64_t change)
 /* Whether the end of a call may have to run a callback. */
 NA_INLINE bool na_site_is_watched(const na_site *site)
 {
-    return site->windows || site->is_cue;
+    return site->windows || site->cue;
 }
 
 enum {
