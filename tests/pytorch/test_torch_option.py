@@ -110,7 +110,7 @@ def test_the_stop_at_the_limit_is_no_finding(captured):
 
 
 def test_the_programs_own_profiler_works_and_the_rest_is_recorded(captured):
-    assert captured[1].stdout.splitlines()[1:4] == [
+    assert captured[1].stdout.splitlines()[1:] == [
         *["result during ['aten::cos']"] * 2,
         "result before ['aten::mm']",
     ]
@@ -121,9 +121,22 @@ def test_the_programs_own_profiler_works_and_the_rest_is_recorded(captured):
     assert outcome(captured, "beside") == beside
 
 
-def test_a_block_that_is_open_across_two_profilers_harms_no_memory(captured):
-    assert "result damaged 0" in captured[1].stdout
-    assert counts(captured[0] / "crossed.sqlite")["aten::matmul"] == 2000
+def test_a_block_that_is_open_across_two_profilers_harms_no_memory(tmp_path):
+    """The buffers take the memory that the first profiler has freed."""
+    program = """
+        import torch
+        matrix = torch.ones(8, 8)
+        with torch.profiler.record_function("epoch"):
+            for _ in range(2000): matrix @ matrix
+            profiler = torch.profiler.profile(); profiler.start()
+            buffers = [bytearray(b"1" * size) for size in range(20000, 200000, 500) for _ in "abc"]
+        profiler.stop()
+        print(sum(each.count(b"1") != len(each) for each in buffers))
+    """
+    flags = "-q", "--torch", "--own-code", "-o", "out"
+    assert cli(*flags, write(tmp_path / "main.py", program), cwd=tmp_path).stdout == "0\n"
+    found = counts(tmp_path / "out", "epoch", "aten::matmul")
+    assert found == Counter({"epoch": 1, "aten::matmul": 2000})
 
 
 def test_an_interrupt_during_the_stop_loses_nothing(captured):

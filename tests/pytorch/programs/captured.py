@@ -56,18 +56,6 @@ class Rounded(torch.autograd.Function):
         return gradient
 
 
-def cross_two_profilers():
-    """If the block ended in memory of the first, that would be in these buffers by then."""
-    with torch.profiler.record_function("epoch"):
-        for _ in range(2000):
-            torch.matmul(MATRIX, MATRIX)
-        profiler = torch.profiler.profile(activities=ON_CPU)
-        profiler.start()
-        buffers = [bytearray(b"\1" * size) for size in range(20_000, 200_000, 500) for _ in "abc"]
-    profiler.stop()
-    print("result damaged", sum(each.count(1) != len(each) for each in buffers))
-
-
 def interrupt_the_stop():
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
@@ -125,8 +113,6 @@ def main():
             multiply()
     report("before", profiler)
 
-    with region("crossed"):
-        cross_two_profilers()
     interrupt_the_stop()
 
     with region("spread"):
