@@ -21,7 +21,7 @@ start = time.perf_counter()
 TraceAnalysis(trace_files={0: sys.argv[1]}, trace_dir="/")
 print(time.perf_counter() - start)
 """
-STEPS, LAYERS = 10, 200
+LAYERS = 200
 BYTES_PER_LAYER = {True: 5000, False: 1950}  # with and without Python calls
 KERNEL = (
     "void at::native::vectorized_elementwise_kernel<4, at::native::Functor{}<float>, "
@@ -72,12 +72,12 @@ def step(number: int, calls: int, has_stacks: bool) -> Iterator[str]:
             )
 
 
-def make(path: Path, size: int, has_stacks: bool) -> None:
+def make(path: Path, size: int, steps: int, has_stacks: bool) -> None:
     with path.open("w") as file:
         file.write('{\n  "schemaVersion": 1,\n  "distributedInfo": {"rank": 0},\n')
         file.write('  "traceEvents": [\n')
-        for number in range(STEPS):
-            file.writelines(step(number, size // BYTES_PER_LAYER[has_stacks] // STEPS, has_stacks))
+        for number in range(steps):
+            file.writelines(step(number, size // BYTES_PER_LAYER[has_stacks] // steps, has_stacks))
         file.write('  {"name": "Record Window End", "ph": "i", "pid": "", "tid": "", ')
         file.write('"ts": 1419247332000.0}\n  ]\n}')
 
@@ -102,7 +102,8 @@ def main(quick: bool) -> None:
     compileall.compile_dir(Path(nvtxauto.__file__).parent, quiet=1)  # as an installation does
     rows = []
     with scratch() as folder:
-        for name, has_stacks in ("With Python calls", True), ("Without", False):
-            make(trace := folder / "trace.json", size, has_stacks)
+        for steps, has_stacks in (10, True), (10, False), (200, True):
+            name = f"{steps} steps, {'with' if has_stacks else 'without'} Python calls"
+            make(trace := folder / "trace.json", size, steps, has_stacks)
             rows.append([f"{name}, {trace.stat().st_size / 1e6:.0f} MB", *compare(trace, rounds)])
     print_table(["Trace", "`tree`", "HTA's load", "Faster", "Memory"], rows)

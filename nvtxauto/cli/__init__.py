@@ -30,6 +30,7 @@ commands:
 examples:
   nvtxauto train.py --lr 3             record, write a trace, print the tree
   nvtxauto --own-code train.py         only your functions and what they call
+  nvtxauto --torch train.py            with PyTorch's operators and GPU time
   nvtxauto --nsys train.py             under Nsight Systems, with GPU time
   nvtxauto exec -- torchrun train.py   every rank, in one trace
 
