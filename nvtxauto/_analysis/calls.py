@@ -37,10 +37,17 @@ class Call(NamedTuple):
     blocked_ns: int
     gpu_ns: int
     idle_ns: int
+    paused_ns: int  # the part of the duration in which --torch held up the process
+    is_unprofiled: bool  # PyTorch's profiler was off, so `gpu_ns` and `idle_ns` say little
 
     @property
     def end_ns(self) -> int:
         return self.start_ns + self.duration_ns
+
+    @property
+    def own_ns(self) -> int:
+        """The duration by which it is judged."""
+        return self.duration_ns - self.paused_ns
 
 
 class Group(NamedTuple):

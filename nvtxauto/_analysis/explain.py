@@ -21,8 +21,9 @@ from nvtxauto._analysis.findings import (
     slow_call,
 )
 from nvtxauto._analysis.frames import HEADINGS, Frame, frames_of
+from nvtxauto._analysis.gpu_use import is_partly_profiled
 from nvtxauto._analysis.losses import Loss, Place, Process, Split, Timing
-from nvtxauto._analysis.notes import notes_on_links
+from nvtxauto._analysis.notes import note_on_unprofiled, notes_on_links
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._analysis.tree import Tree
 from nvtxauto._base.notes import Note, distinct
@@ -86,6 +87,7 @@ class Explanation:
         self.notes = self._warnings + notes_on_links(sum(part.doubtful_ns for part in parts))
         self.notes += distinct(note for part in parts for note in part.notes)
         self._is_filtered = any(part.is_filtered for part in parts)
+        self._has_torch_option = any(part.has_torch_option for part in parts)
         # Ranks have much the same remarks, so each kind is told of the process with the most.
         blamed = {finding.path for finding in self.findings}
         remarks = [
@@ -147,6 +149,7 @@ class Part(NamedTuple):
     doubtful_ns: int
     notes: list[Note]
     is_filtered: bool
+    has_torch_option: bool
     starved: list[tuple[float, Note]]  # by the share of the GPU's idle time that tracing cost
     threads_ns: int  # the sum of all threads, less the next if `is_corrected`
     overhead_ns: int
@@ -193,12 +196,15 @@ def examine(
     """`label` names the trace among others, for processes that have no rank."""
     processes, doubtful_ns = _processes(trace, raw, progress)
     notes = list(_notes_on_sharing(processes))
+    if off := [each.frame for each in processes if is_partly_profiled(each.frame)]:
+        notes.append(note_on_unprofiled(max(frame.unprofiled_ns for frame in off)))
     threads_ns, overhead_ns = (
         sum(each.paths.value(each.row, value) for each in processes)
         for value in (p.TOTAL, p.OVERHEAD)
     )
     overhead = threads_ns, overhead_ns, any(each.is_corrected for each in processes)
-    part = Part([], [], [], doubtful_ns, notes, trace._filtered, [], *overhead)
+    has_torch_option = trace._facts.has_torch_option
+    part = Part([], [], [], doubtful_ns, notes, trace._filtered, has_torch_option, [], *overhead)
     for process in processes:
         frame = process.frame
         name = f"rank {frame.rank}" if frame.rank else f"pid {frame.pid}"

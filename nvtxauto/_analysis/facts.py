@@ -120,6 +120,12 @@ class Facts:
         return [fields["name"] for _, fields in self.of_kind("muted")]
 
     @cached_property
+    def has_torch_option(self) -> bool:
+        """Whether the run had --torch, be it that this collected nothing."""
+        notes = (fields["kind"] == "no-operators" for _, fields in self.of_kind("note"))
+        return any(self.of_kind("profiled")) or any(notes)
+
+    @cached_property
     def lacks_short_calls(self) -> bool:
         """Whether --min-duration was on. Older traces tell that only by what it dropped."""
         dropped = (fields["reason"] == "min-duration" for _, fields in self.of_kind("dropped"))

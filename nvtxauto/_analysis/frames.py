@@ -43,6 +43,7 @@ class Frame(NamedTuple):
     span_ns: int = 0
     layer: bool = False  # a range of --layers
     source: str | None = None  # for a range of --lines, its text
+    unprofiled_ns: int = 0  # what `span_ns` lacks, because PyTorch's profiler was off
 
     @property
     def title(self) -> str:
@@ -91,11 +92,12 @@ def frames_of(
     partial = "--min-duration" if facts.lacks_short_calls else ""
     for fields in described:
         kind, common_name = _KINDS[fields[0]]
-        if len(fields) == 5:
-            _, index, gpus, start, end = fields
+        if len(fields) == 6:
+            _, index, gpus, start, end, off_ns = fields
             pid, name = trace._processes[index]
             rank = facts.processes.get(index, {}).get("rank", "")
-            yield Frame(kind, name, pid=pid, rank=rank, gpus=(*gpus,), span_ns=end - start)
+            frame = Frame(kind, name, pid=pid, rank=rank, gpus=(*gpus,), span_ns=end - start)
+            yield frame._replace(unprofiled_ns=off_ns)
             continue
         _, index, name, domain, category, automatic, merged = fields
         known = facts.functions.get(name) if automatic else None

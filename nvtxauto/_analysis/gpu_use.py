@@ -14,6 +14,12 @@ class GpuUse(NamedTuple):
     span_ns: int
     busy: Sequence[tuple[str, int]]  # the name of a GPU, or of several, and its busy time
     values: Sequence[int]  # of the process's row
+    unprofiled_ns: int  # what the span lacks, because PyTorch's profiler was off
+
+
+def is_partly_profiled(use: GpuUse | Frame) -> bool:
+    """Whether PyTorch's profiler was off for long enough to tell the reader."""
+    return use.unprofiled_ns * 100 > use.span_ns
 
 
 def gpu_use(paths: p.Paths, focused: bool) -> Iterator[GpuUse]:
@@ -26,10 +32,11 @@ def gpu_use(paths: p.Paths, focused: bool) -> Iterator[GpuUse]:
             continue
         if focused:
             thread = max(paths.children(row), key=lambda child: paths.value(child, p.TOTAL))
-            span_ns = paths.value(thread, p.TOTAL)
+            off_ns = paths.value(thread, p.UNPROFILED)
+            span_ns = paths.value(thread, p.TOTAL) - off_ns
             name = f"GPUs {numbers}, on average," if several else "GPU"
             busy = [(name, span_ns - paths.value(thread, p.IDLE))]
         else:
-            span_ns = process.span_ns
+            span_ns, off_ns = process.span_ns, process.unprofiled_ns
             busy = [(f"GPU {number}" if several else "GPU", ns) for number, ns in process.gpus]
-        yield GpuUse(process, span_ns, busy if span_ns else [], paths.values(row))
+        yield GpuUse(process, span_ns, busy if span_ns else [], paths.values(row), off_ns)

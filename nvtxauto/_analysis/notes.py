@@ -76,6 +76,14 @@ def notes_of(facts: Facts, counts: Mapping[str, int]) -> Iterator[Note]:
         yield Note("filtered-out", "", text)
 
 
+def note_on_unprofiled(ns: int) -> Note:
+    text = (
+        f"PyTorch's profiler was off for {duration(ns)}, in which the GPU counts as neither busy "
+        "nor idle"
+    )
+    return Note("unprofiled", "", text)
+
+
 def notes_on_links(doubtful_ns: int) -> list[Note]:
     text = (
         f"{duration(doubtful_ns)} of GPU work stays on the thread that launched it: it may be "

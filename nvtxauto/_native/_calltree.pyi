@@ -4,8 +4,9 @@ from collections.abc import Callable
 # category, whether it is automatic, and with `merge_names` what is common to its instances. The
 # name is that too if there are several.
 _Named = tuple[int, int, str, str, str, bool, str | None]
-# Kind, index, the number and busy time of each GPU in use, and with any its start and end.
-_Process = tuple[int, int, list[tuple[int, int]], int, int]
+# Kind, index, the number and busy time of each GPU in use, and with any its start, its end and
+# the time in which PyTorch's profiler was off.
+_Process = tuple[int, int, list[tuple[int, int]], int, int, int]
 _Frame = _Named | _Process
 # Rows, those of start/end ranges, frames, whether there is CUDA data, and na_links' doubtful time.
 _Tree = tuple[bytes, bytes, list[_Frame], bool, int]

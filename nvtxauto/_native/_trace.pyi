@@ -37,6 +37,9 @@ def contents(
 def facts(trace: object, prefix: str, /) -> list[tuple[int, str]]:
     """Return the process (-1 for a note) and encoded text of each fact with this start."""
 
+def fit_merged(trace: object, last_own_row: int, pause_name: str, /) -> tuple[bytes, bytes, bytes]:
+    """Return the clipped ranges, the pauses and the held threads of merged.h, as na_intervals."""
+
 def report(
     trace: object, name: str, options: int, unit: int, progress: _Progress, /
 ) -> tuple[object, list[tuple[str, str, int]], int]:

@@ -11,7 +11,7 @@ from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
 from nvtxauto._base.notes import Note
 from nvtxauto._native import _torch  # noqa: F401 - `Profile` must not import it later
-from nvtxauto._storage import torch_trace
+from nvtxauto._storage import torch_fitting, torch_trace
 from nvtxauto._storage.merge import Merge
 from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD, Conversion
 
@@ -27,7 +27,7 @@ _LACKS = {
     "asks for one. For the CPU alone, use --window or set CUDA_VISIBLE_DEVICES=",
     "own-profiler": f"the program ran PyTorch's profiler itself, so --torch lacks the {_WHAT} from "
     "then on",
-    "limit": f"--torch lacks the {_WHAT} after about {{}} operators. Raise --torch-limit, or "
+    "limit": f"--torch lacks the {_WHAT} after {{}} operators. Raise --torch-limit, or "
     "choose a few steps with --window",
     "no-limit": "--torch-limit had no effect: operators cannot be counted in this build of PyTorch",
     "forked": "--torch lacks the operators of DataLoader workers, and of other forked processes",
@@ -63,7 +63,7 @@ _IS_UNNAMED = f"{_MOVED['globalTid']} NOT IN (SELECT globalTid FROM main.ThreadN
 _KEPT = {
     # The trace has Python calls and thread names, and its own note says if it has no GPU work.
     "NVTX_EVENTS": """
-        eventType != 39 AND NOT (eventType = 34 AND textId IN (
+        eventType != 39 AND (start <= :ended OR end IS NULL) AND NOT (eventType = 34 AND textId IN (
             SELECT id FROM other.StringIds WHERE value GLOB '1\tnote\t*\tsubject=no-[pg]*'
         ))
     """,
@@ -76,6 +76,12 @@ _PROCESSES = """
 SELECT pid, globalPid, (SELECT count(*) FROM ThreadNames WHERE globalTid >> 24 = globalPid >> 24)
 FROM PROCESSES
 """
+_LAST_ROW = "SELECT ifnull(max(rowid), 0) FROM main.NVTX_EVENTS"
+# PyTorch ends the ranges that are open at its stop some time into that.
+_END_AT = """
+UPDATE main.NVTX_EVENTS SET start = min(start, :end), end = :end WHERE rowid > :row AND end > :end
+"""
+_OPERATORS = "SELECT count(*) FROM other.NVTX_EVENTS WHERE eventType = 59"
 _IS_ROUNDED = """
 SELECT max(utcEpochNs % 1000 + end % 1000) = 0
 FROM other.TARGET_INFO_SESSION_START_TIME, (SELECT end FROM other.NVTX_EVENTS WHERE end LIMIT 100)
@@ -91,6 +97,9 @@ class _Record:
         self.pid = int(pid) if pid.isdecimal() else 0
         self.numbers: dict[str, list[int]] = {}  # by the first word of their line
         self.lacks: list[tuple[str, str]] = []
+        # Once it is merged: its start, end and process in the trace, and how much it had.
+        self.profiled: torch_fitting.Interval | None = None
+        self.operators = 0
         text = (system.attempt(b"".join, system.pieces_of(path)) or b"").decode(errors="replace")
         for word, *fields in (line.split("\t") for line in text.split("\n")[:-1]):
             if word == "lacks" and fields[1:] and fields[0] in _LACKS:
@@ -98,12 +107,21 @@ class _Record:
             elif all(field.isdecimal() and len(field) < 20 for field in fields):
                 self.numbers[word] = [*map(int, fields), 0, 0, 0]
 
+    def stated_lacks(self) -> list[tuple[str, str]]:
+        """The program knew only the limit, which it reaches early: threads take ids in blocks."""
+        return [
+            (reason, detail)
+            if reason != "limit"
+            else (reason, f"{self.operators:,}" if self.profiled else f"about {detail}")
+            for reason, detail in self.lacks
+        ]
+
 
 def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress | None) -> None:
     """Merge the profiles of these records into the conversion's partial trace."""
     records = [_Record(path) for path in paths]
     clocks = {each.pid: each.clock for each in conversion.segments if each.clock[2]}
-    lacks = [lack for record in records for lack in record.lacks]
+    lacks: list[tuple[str, str]] = []
     begun = [each for each in records if "began" in each.numbers and each.pid in clocks]
     saved = [each for each in begun if "ended" in each.numbers and system.kind_of(each.json)]
     for record in set(begun).difference(saved):
@@ -114,12 +132,19 @@ def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress
     try:
         with closing(Merge(conversion.partial)) as merge:
             processes = {pid: rest for pid, *rest in merge.database.execute(_PROCESSES)}
+            last_own_row = merge.value(_LAST_ROW)
             for record in saved:
                 process, threads = processes.get(record.pid, (None, 0))
                 lacks += [("one-thread", "")] * (threads > 1 and not record.numbers["began"][2])
                 lacks += _add(record, process, clocks[record.pid], merge, conversion, progress)
+            if begun:
+                profiled = [record.profiled for record in saved if record.profiled]
+                torch_fitting.fit(
+                    merge.database, conversion.partial, last_own_row, profiled, progress
+                )
     except sqlite3.Error as error:
         lacks.append(("unmerged", str(error)))
+    lacks += [lack for record in records for lack in record.stated_lacks()]
     conversion.torch_notes = [
         Note("no-operators", reason, _LACKS[reason].format(detail))
         for reason, detail in sorted(set(lacks))
@@ -144,15 +169,29 @@ def _add(
             times, is_rounded = _times_of(record, clock, merge), merge.value(_IS_ROUNDED)
             if is_rounded:
                 times["time"] += 500  # Rounding down would put operators before their callers.
+            row = merge.value(_LAST_ROW)
             merge.copy({"process": process, **times}, _MOVED, _KEPT)
-            has_gpu_work = bool(merge.tables("CUPTI_ACTIVITY_KIND_[KM]*"))
+            began, ended = (_time_of(record.numbers[w][0], clock) for w in ("began", "ended"))
+            merge.database.execute(_END_AT, {"row": row, "end": ended})
+            work = merge.tables("CUPTI_ACTIVITY_KIND_[KM]*")
+            # The stop waits for the GPU, and the profiler sees what that still had to do.
+            for table in work:
+                query = f"SELECT ifnull(max({_MOVED['end']}), 0) FROM other.{table}"
+                ended = max(ended, merge.database.execute(query, times).fetchone()[0])
+            record.operators = merge.value(_OPERATORS)
     except (TraceError, sqlite3.Error, OverflowError) as error:
         return [("unmerged", str(error))]
     finally:
         system.succeeds(system.remove, imported)
-    conversion.has_gpu_work |= has_gpu_work
+    record.profiled = began, ended, process or 0
+    conversion.has_gpu_work |= bool(work)
     conversion.left_out -= {record.path, record.json}
     return [("rounded", "")] if is_rounded else []
+
+
+def _time_of(ticks: int, clock: Clock) -> int:
+    zero_ticks, zero_ns, ns_per_tick = clock
+    return round(zero_ns + (ticks - zero_ticks) * ns_per_tick)
 
 
 def _times_of(record: _Record, clock: Clock, merge: Merge) -> dict[str, float]:
@@ -162,11 +201,10 @@ def _times_of(record: _Record, clock: Clock, merge: Merge) -> dict[str, float]:
     its stop, and the record has the two clocks at both moments. So however UTC was slewed or set,
     that line leads back to the ticks.
     """
-    zero_ticks, zero_ns, ns_per_tick = clock
+    ns_per_tick = clock[2]
     first_ticks, first_utc, *_ = record.numbers["began"]
     last_ticks, last_utc, *_ = record.numbers["ended"]
     zero_utc = merge.value("SELECT utcEpochNs FROM other.TARGET_INFO_SESSION_START_TIME")
     rate = (last_ticks - first_ticks) * ns_per_tick / max(1, last_utc - first_utc)
-    began = zero_ns + (first_ticks - zero_ticks) * ns_per_tick
-    time = round(began + (zero_utc - first_utc) * rate)
+    time = _time_of(first_ticks, clock) + round((zero_utc - first_utc) * rate)
     return {"time": time, "drift": rate - 1, "ended": last_utc - zero_utc}

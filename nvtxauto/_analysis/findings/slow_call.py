@@ -13,7 +13,6 @@ from nvtxauto._analysis.frames import HEADINGS, Frame
 from nvtxauto._analysis.losses import Loss, Process, is_users
 from nvtxauto._analysis.notes import counted
 from nvtxauto._base.text import duration
-from nvtxauto._storage.spool import TORCH_RANGE
 
 KIND = "slow-call"
 
@@ -55,7 +54,7 @@ def find(process: Process, claimed: Sequence[Loss]) -> Iterator[Finding]:
     told: list[Call] = []
     # Of two functions that one stall delays, the one with the shorter calls is nearer to it.
     for row, group in sorted(_studies(process, least_ns), key=lambda each: each[1].median_ns):
-        stalls = [call for call in group.slow if _is_steady(process, call) and not _is_ours(call)]
+        stalls = [call for call in group.slow if _is_steady(process, call)]
         by_cause: dict[object, list[Call]] = {}
         for call in stalls:
             if not any(_coincide(call, other) for other in told[:_MOST_CALLS]):
@@ -106,18 +105,14 @@ def _only_rare(group: Group) -> Group:
     """What over a third of the calls take is usual. Keep the calls that dwarf even that."""
     if 3 * group.slow_calls <= group.calls:
         return group
-    usual_ns = group.slow[: group.calls // 3 + 1][-1].duration_ns
-    return group._replace(longest=[call for call in group.slow if call.duration_ns > 3 * usual_ns])
+    usual_ns = group.slow[: group.calls // 3 + 1][-1].own_ns
+    return group._replace(longest=[call for call in group.slow if call.own_ns > 3 * usual_ns])
 
 
 def _is_steady(process: Process, call: Call) -> bool:
     if process.has_gpu and not process.warm_end <= call.start_ns < process.last_end:
         return False
     return not call.is_warm_up and not call.is_cut
-
-
-def _is_ours(call: Call) -> bool:
-    return any(frame.name == TORCH_RANGE for frame in call.path)
 
 
 def _coincide(call: Call, other: Call) -> bool:
@@ -130,7 +125,7 @@ def _cost(process: Process, group: Group, calls: Sequence[Call]) -> int:
     """Calls that overlap lose their time once, and one that waited for a busy GPU loses none."""
     total, counted_until = 0, None
     for call in sorted(calls, key=lambda call: call.start_ns):
-        start = call.start_ns + group.median_ns
+        start = call.start_ns + group.median_ns + call.paused_ns
         ns = call.end_ns - (start if counted_until is None else max(start, counted_until))
         total += max(min(ns, call.idle_ns - group.median_idle_ns) if process.has_gpu else ns, 0)
         counted_until = max(call.end_ns, counted_until or call.end_ns)
@@ -141,7 +136,7 @@ def _finding(process: Process, row: int, group: Group, calls: Sequence[Call], ns
     worst = max(calls, key=lambda call: _cost(process, group, [call]))
     frame = process.paths.frame(row)
     numbers = ", ".join(str(n) for n in sorted(call.number for call in calls[:_NAMED]))
-    excess = worst.duration_ns - group.median_ns
+    excess = worst.own_ns - group.median_ns
     evidence = (
         f"{len(calls):,} of {counted(group.calls, 'call')} of {frame.title[:100]} took far longer "
         f"than the median of {duration(group.median_ns)} ({numbers}{', …' * (len(calls) > _NAMED)})"

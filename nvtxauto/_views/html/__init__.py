@@ -18,6 +18,7 @@ from urllib.parse import quote
 from nvtxauto._analysis import Progress
 from nvtxauto._analysis.explain import Explanation, explain_beside
 from nvtxauto._analysis.frames import Frame
+from nvtxauto._analysis.gpu_use import is_partly_profiled
 from nvtxauto._analysis.reports import PAGE_REPORTS, choose_reports, make_report
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
@@ -154,7 +155,8 @@ def _figures(trace: Trace, span_ns: int, frames: Sequence[Frame]) -> Iterator[tu
     yield from ((label, f"{count:,}") for label, count, least in counts if count >= least)
     shares = sorted(busy_ns / f.span_ns for f in frames if f.span_ns for _, busy_ns in f.gpus)
     if shares:
-        yield "GPU busy", " to ".join(dict.fromkeys(f"{s:.1%}" for s in (shares[0], shares[-1])))
+        label = "GPU busy while profiled" if any(map(is_partly_profiled, frames)) else "GPU busy"
+        yield label, " to ".join(dict.fromkeys(f"{s:.1%}" for s in (shares[0], shares[-1])))
 
 
 def _legend(timeline: _Timeline) -> str:

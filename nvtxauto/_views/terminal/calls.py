@@ -65,6 +65,8 @@ def _distribution(choice: Choice, group: Group, width: int) -> Iterator[Line]:
         "longest": group.longest_ns,
     }
     texts = [", ".join(f"{name} {duration(ns)}" for name, ns in times.items())]
+    if group.longest and (paused_ns := group.longest[0].paused_ns):
+        texts.append(f"--torch held up the longest for {duration(paused_ns)}, which is not judged")
     if group.median_awaited_ns:
         texts.append(
             f"from start to result; a typical call awaits {duration(group.median_awaited_ns)}"
@@ -102,14 +104,19 @@ def _listing(choice: Choice, group: Group, width: int, lists_all: bool) -> Itera
         whose = (
             f" of pid {choice.trace._processes[call.process][0]}" if group.spans_processes else ""
         )
-        excess = call.duration_ns - group.median_ns
+        excess = call.own_ns - group.median_ns
         step = f" ({call.frame.name})" if without_step(call.frame) is not call.frame else ""
         text = f"call {call.number}{step}{whose}: "
         if call.is_slow:
             text += f"{duration(excess)} more, {cause_of(call, excess)}"
         else:
             text += duration(call.duration_ns)
-        if _has_gpu(group):
+        if call.paused_ns:
+            text += f"; --torch held it up for {duration(call.paused_ns)}"
+            text += " besides" * call.is_slow
+        if call.is_unprofiled:
+            text += "; PyTorch's profiler was off, so its GPU work is unknown"
+        elif _has_gpu(group):
             text += f"; {duration(call.gpu_ns)} of GPU work"
             if call.is_slow:
                 idle = call.idle_ns - group.median_idle_ns

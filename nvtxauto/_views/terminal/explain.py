@@ -27,6 +27,11 @@ _NO_GPU = (
     "This trace has no GPU work, so it cannot say when a GPU waited. For that, record with "
     "`nvtxauto --torch` or `--nsys` on a machine with a GPU."
 )
+_NONE_PROFILED = (
+    "This trace has no GPU work, so it cannot say when a GPU waited: --torch saw none while "
+    "PyTorch's profiler ran. If the program used a GPU, see the trace's notes, or choose some "
+    "steps with --window."
+)
 _REMARKS = {
     "start-up": "Before the steady state, the GPU was idle for {}.",
     "shut-down": "After its last kernel, the GPU was idle for {}.",
@@ -37,7 +42,10 @@ _REMARKS = {
 
 def explanation_lines(explanation: Explanation, width: int) -> list[Line]:
     width = min(width, _WIDEST)
-    lack = "No GPU work passes the filters." if explanation._is_filtered else _NO_GPU
+    lack = _NONE_PROFILED if explanation._has_torch_option else _NO_GPU
+    if explanation._is_filtered:
+        lack = "No GPU work passes the filters."
+        lack += " --torch has it only while PyTorch's profiler ran." * explanation._has_torch_option
     blocks = [_devices(explanation) if explanation.devices else styled.wrap(lack, width, "dim")]
     blocks.append(_warnings(explanation, width))
     blocks += _findings(explanation, width, SHOWN) or [[[("Nothing stands out.", "bold")]]]
@@ -47,7 +55,8 @@ def explanation_lines(explanation: Explanation, width: int) -> list[Line]:
     if explanation.corrected:
         texts.append(overhead.taken_off(explanation._taken_off_ns, explanation._measured_ns))
     texts += [f"Note: {note}." for note in explanation.notes if note not in explanation._warnings]
-    if not all(any(frame.automatic for frame in f._frames) for f in explanation.findings[:1]):
+    has_functions = all(any(each.automatic for each in f._frames) for f in explanation.findings[:1])
+    if not (has_functions or explanation._has_torch_option):
         texts.append("For functions, files and lines, record with `nvtxauto --torch` or `--nsys`.")
     blocks.append([line for text in texts for line in styled.wrap(text, width, "dim")])
     return [styled.clip(line, width) for line in _joined(blocks)]

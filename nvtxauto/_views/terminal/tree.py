@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TextIO
 
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.frames import HEADINGS, Frame, split_name
+from nvtxauto._analysis.gpu_use import is_partly_profiled
 from nvtxauto._analysis.losses import is_users
-from nvtxauto._analysis.notes import counted
+from nvtxauto._analysis.notes import counted, note_on_unprofiled
 from nvtxauto._analysis.tree import SORTS, Node, Tree
 from nvtxauto._base.text import duration, printable, size
 from nvtxauto._views import overhead
@@ -331,13 +332,15 @@ def _start_end(tree: Tree, outline: Outline, width: int) -> list[Line]:
 
 def _gpu(tree: Tree, width: int) -> list[Line]:
     lines: list[Line] = []
-    when = "the time in focus" if tree.shape.focus else "the time"
-    for process, span, busy, values in tree.gpu_use[:_PROCESS_LINES]:
+    for use in tree.gpu_use[:_PROCESS_LINES]:
+        process, span, busy, values, unprofiled_ns = use
+        when = "the profiled time" if is_partly_profiled(use) else "the time"
+        when += " in focus" * bool(tree.shape.focus)
         whose = f" in {process_title(process)}" if tree.gpu_use[1:] else ""
         for name, ns in busy:
             text = f"{name} busy {ns / span:.1%} of {when} ({duration(ns)} of {duration(span)})"
             lines += styled.wrap(text + whose, width, "bold")
-        texts = []
+        texts = [f"{note_on_unprofiled(unprofiled_ns)}."] if is_partly_profiled(use) else []
         if values[p.COMMUNICATION]:
             texts.append(f"Collectives ran for {duration(values[p.COMMUNICATION])}.")
         waits = [(values[column.value], column.hint) for column in WAIT_COLUMNS]

@@ -22,6 +22,7 @@ typedef struct {
     int64_t gpu, idle;
     uint32_t last_piece; /* NA_NONE without any */
     bool is_cut;
+    bool is_unprofiled; /* PyTorch's profiler was off for much of it, so its GPU work is unknown */
 } na_call_details;
 
 /* A part of a call after its first range: a resumption, or a time of suspension. */
@@ -50,7 +51,7 @@ typedef struct {
     uint32_t call;
     na_slow_reason reason;
     bool is_warm_up;
-    int64_t duration;
+    int64_t duration; /* less na_paused_in */
     /* In `steps`: the labels beneath the call down to where most of its excess arose; or, if it was
      * blocked, those of the code that ran instead. */
     na_slice path;
@@ -116,6 +117,13 @@ static inline na_call_details na_details_of(const na_calls *calls, size_t call)
 static inline const na_thread *na_thread_of_call(const na_calls *calls, size_t call)
 {
     return &calls->trace->threads[na_trace_thread_of(calls->trace, calls->items[call].range)];
+}
+
+static inline int64_t na_paused_in(const na_calls *calls, size_t call)
+{
+    const na_timed_call *item = &calls->items[call];
+    return na_paused(&calls->trace->processes[na_thread_of_call(calls, call)->process], item->start,
+                     item->start + item->duration, item->duration);
 }
 
 #endif

@@ -114,9 +114,9 @@ static void add_inside(comparer *c, uint32_t base, uint32_t outer)
     for (uint32_t i = first; i < end && ranges[i].start < ranges[outer].end; i++) {
         uint32_t parent = ranges[i].parent;
         parent = parent != NA_NONE && parent >= first ? c->node_of_range[parent] : base;
-        c->node_of_range[i] = ranges[i].end > ranges[outer].end
-                                  ? parent
-                                  : add(c, parent, i, ranges[i].end - ranges[i].start);
+        int64_t ns = ranges[i].end - ranges[i].start;
+        ns -= na_paused(&c->trace->processes[thread->process], ranges[i].start, ranges[i].end, ns);
+        c->node_of_range[i] = ranges[i].end > ranges[outer].end ? parent : add(c, parent, i, ns);
     }
 }
 

@@ -190,8 +190,11 @@ static int add_gpu_work(collector *c)
             at = piece->before;
         }
         calls->details[i].gpu = na_later(sum.values[NA_PATH_GPU], 0);
-        calls->details[i].idle = na_activity_idle(&gpu.activity, c->trace->threads[thread].process,
-                                                  call->start, call->start + call->duration);
+        uint32_t process = c->trace->threads[thread].process;
+        int64_t end = call->start + call->duration;
+        calls->details[i].idle = na_activity_idle(&gpu.activity, process, call->start, end);
+        calls->details[i].is_unprofiled =
+            na_activity_unprofiled(&gpu.activity, process, call->start, end) > call->duration / 10;
         error = error || na_job_tick(c->job, i) ? error : ECANCELED;
     }
     na_gpu_free(&gpu);

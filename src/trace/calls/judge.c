@@ -58,19 +58,21 @@ static int list_members(na_calls *calls)
 static int64_t percentile(const judge *j, const na_call_group *group, measure what, size_t percent)
 {
     const na_calls *calls = j->calls;
-    size_t count = group->members.count;
+    size_t count = 0;
     if (what >= AWAITED && !calls->details)
         return 0;
-    for (size_t at = 0; at < count; at++) {
+    for (size_t at = 0; at < group->members.count; at++) {
         uint32_t call = calls->by_group[group->members.first + at];
+        if (what >= GPU && calls->details[call].is_unprofiled)
+            continue;
         int64_t duration = calls->items[call].duration;
-        j->values[at] = what == DURATION    ? duration
-                        : what == DEVIATION ? llabs(duration - group->median)
-                        : what == AWAITED   ? calls->details[call].awaited
-                        : what == GPU       ? calls->details[call].gpu
-                                            : na_later(calls->details[call].idle, 0);
+        j->values[count++] = what == DURATION    ? duration
+                             : what == DEVIATION ? llabs(duration - group->median)
+                             : what == AWAITED   ? calls->details[call].awaited
+                             : what == GPU       ? calls->details[call].gpu
+                                                 : na_later(calls->details[call].idle, 0);
     }
-    return na_select(j->values, count, (count * percent + 99) / 100 - 1);
+    return count ? na_select(j->values, count, (count * percent + 99) / 100 - 1) : 0;
 }
 
 static int64_t least_excess(const judge *j, const na_call_group *group)
@@ -108,6 +110,8 @@ static int judge_group(judge *j, uint32_t index, const na_numbering *numberings,
         bool is_first = j->seen_in_group[process] != index + 1;
         j->seen_in_group[process] = index + 1;
         int64_t duration = calls->items[members[at]].duration;
+        if (duration - group->median >= least)
+            duration -= na_paused_in(calls, members[at]);
         if (duration - group->median < least)
             continue;
         if (!NA_RESERVE(calls->slow, calls->slow_capacity, calls->slow_count + 1))

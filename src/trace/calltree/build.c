@@ -163,15 +163,29 @@ static bool has_idle(const builder *b, uint32_t thread)
            (!b->options.idle_once || b->tree->gpu.drivers[process] == thread);
 }
 
-NA_INLINE void count_range(na_path *path, const na_trace *trace, const na_range *range,
-                           int64_t idle)
+NA_INLINE void count_length(na_path *path, const na_process *process, int64_t start, int64_t end,
+                            int64_t length)
+{
+    if (length > path->values[NA_PATH_LONGEST])
+        na_path_count_length(path, length - na_paused(process, start, end, length));
+}
+
+/* `activity` is NULL for a range that gets no idle time. */
+NA_INLINE void count_range(na_path *path, const na_trace *trace, uint32_t process,
+                           const na_range *range, const na_activity *activity)
 {
     int64_t length = na_range_length(trace, range);
     path->values[range->flags & NA_RANGE_RESUMED ? NA_PATH_RESUMPTIONS : NA_PATH_CALLS]++;
     path->values[NA_PATH_CUT] += (range->flags & NA_RANGE_CUT) != 0;
     na_path_count(path, NA_PATH_TOTAL, length);
-    na_path_count(path, NA_PATH_IDLE, idle);
-    na_path_count_length(path, length);
+    count_length(path, &trace->processes[process], range->start, range->end, length);
+    if (!activity)
+        return;
+    na_path_count(path, NA_PATH_IDLE,
+                  na_activity_idle(activity, process, range->start, range->end));
+    if (activity->users[process].unprofiled_ns)
+        na_path_count(path, NA_PATH_UNPROFILED,
+                      na_activity_unprofiled(activity, process, range->start, range->end));
 }
 
 /* The task that range number `index` begins or resumes, or 0. `seen` counts the thread's task
@@ -204,24 +218,24 @@ static int add_ranges(builder *b, uint32_t thread_index)
     for (size_t i = thread->ranges.first; i < end; i++) {
         const na_range *range = &b->trace->ranges[i];
         uint32_t parent = range->parent == NA_NONE ? top : row_of_range[range->parent];
-        int64_t idle = activity ? na_activity_idle(activity, process, range->start, range->end) : 0;
         na_string task = b->in_coroutine ? task_of(b, thread, i, &tasks_seen) : 0;
         if (task) {
             parent = other_row(b, parent, NA_FRAME_TASK, task);
             if (!parent)
                 return ENOMEM;
-            count_range(&paths->rows[parent], b->trace, range, idle);
+            count_range(&paths->rows[parent], b->trace, process, range, activity);
         }
         uint32_t row = range_row(b, paths, parent, process, range->label);
         if (!row)
             return ENOMEM;
         row_of_range[i] = row;
-        count_range(&paths->rows[row], b->trace, range, idle);
+        count_range(&paths->rows[row], b->trace, process, range, activity);
         uint32_t origin = na_origin_of(&b->awaits, (uint32_t)i);
-        if (origin != i)
-            na_path_count_length(
-                &paths->rows[row_of_range[origin]],
-                na_trace_elapsed(b->trace, b->trace->ranges[origin].start, range->end));
+        if (origin != i) {
+            int64_t start = b->trace->ranges[origin].start;
+            count_length(&paths->rows[row_of_range[origin]], &b->trace->processes[process], start,
+                         range->end, na_trace_elapsed(b->trace, start, range->end));
+        }
         if (!na_job_tick(b->job, i))
             return ECANCELED;
     }
@@ -365,8 +379,7 @@ static int add_start_end(builder *b, uint32_t thread_index)
         if (!row)
             return ENOMEM;
         na_path *path = &paths->rows[row];
-        count_range(path, b->trace, range,
-                    na_activity_idle(&gpu->activity, thread->process, range->start, range->end));
+        count_range(path, b->trace, thread->process, range, &gpu->activity);
         path->values[NA_PATH_SELF] = path->values[NA_PATH_TOTAL];
         bool on_one_thread = !(range->flags & NA_RANGE_OTHER_THREAD);
         if (on_one_thread)

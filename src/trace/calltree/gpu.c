@@ -87,7 +87,8 @@ int na_gpu_idle_outside_ranges(const na_gpu *gpu, uint32_t process, int64_t *idl
             *idle += na_activity_idle(&gpu->activity, process, covered_until, roots[i].start);
         covered_until = roots[i].end > covered_until ? roots[i].end : covered_until;
     }
-    *idle += na_activity_idle(&gpu->activity, process, covered_until, user->end);
+    if (covered_until < user->end)
+        *idle += na_activity_idle(&gpu->activity, process, covered_until, user->end);
     free(roots);
     return 0;
 }

@@ -24,7 +24,8 @@ enum {
     NA_PATH_TOTAL,
     NA_PATH_OVERHEAD, /* the part of NA_PATH_TOTAL that tracing cost */
     NA_PATH_IDLE,
-    NA_PATH_AWAITED, /* time in which the row's own calls were suspended; no part of the total */
+    NA_PATH_UNPROFILED, /* the part of NA_PATH_TOTAL in which nothing is known of the GPU */
+    NA_PATH_AWAITED,    /* time in which the row's own calls were suspended; no part of the total */
     NA_PATH_GPU,
     NA_PATH_LAUNCHES,
     NA_PATH_BYTES,

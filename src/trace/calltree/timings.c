@@ -79,13 +79,16 @@ static uint32_t stride_of(const tally *each)
     return (each->count - 1) / NA_TIMING_SAMPLES + 1;
 }
 
-static void measure(timer *self, uint32_t index, tally *each, int64_t warm_end)
+static void measure(timer *self, uint32_t index, tally *each, uint32_t process)
 {
+    int64_t warm_end = self->result->warm_ends[process];
     const na_range *range = &self->trace->ranges[index];
     na_timing *timing = &self->result->items[each->timing - 1];
     int64_t length = na_range_length(self->trace, range);
     if (self->tree->is_corrected && self->claims[self->tree->paths.rows[timing->row].frame])
         length = na_meter_net_length(self->meter, index);
+    else
+        length -= na_paused(&self->trace->processes[process], range->start, range->end, length);
     timing->total_ns = na_add_saturated(timing->total_ns, length);
     if (each->seen == 0) {
         timing->first_start = range->start;
@@ -118,7 +121,7 @@ static int measure_all(timer *self, na_job *job)
              i++) {
             tally *each = &self->tallies[self->tree->row_of_range[i]];
             if (each->timing)
-                measure(self, (uint32_t)i, each, self->result->warm_ends[thread->process]);
+                measure(self, (uint32_t)i, each, thread->process);
             each->seen++;
             if (!na_job_tick(job, i))
                 return ECANCELED;

@@ -17,23 +17,55 @@ bool na_spells_of(na_spells *spells, const na_device *device, bool (*wanted)(con
     return device->watched.count == 1 || na_spells_intersect(spells, &device->watched);
 }
 
-static bool find_watched(const na_trace *trace, na_device *device)
+typedef enum {
+    NO_WORK,
+    LAUNCHED_WORK,
+    ALL_WORK
+} work_choice;
+
+/* Fills the zeroed `both` with `times`, and with the times at which some of the work ran. */
+static bool unite(na_spells *both, const na_spells *times, const na_device *device,
+                  work_choice work)
 {
-    if (trace->spans.count == 0)
-        return na_spells_add(&device->watched, -NA_TIME_LIMIT, NA_TIME_LIMIT);
     bool fits = true;
-    size_t op_count = trace->spans_are_calls ? device->op_count : 0;
-    for (size_t i = 0, j = 0; fits && i + j < trace->spans.count + op_count;) {
-        const na_spell *span = &trace->spans.spells[i];
-        if (j == op_count || (i < trace->spans.count && span->start < device->ops[j]->start)) {
-            fits = na_spells_add(&device->watched, span->start, span->end);
+    size_t op_count = work == NO_WORK ? 0 : device->op_count;
+    for (size_t i = 0, j = 0; fits && i + j < times->count + op_count;) {
+        const na_spell *span = &times->spells[i];
+        if (j == op_count || (i < times->count && span->start < device->ops[j]->start)) {
+            fits = na_spells_add(both, span->start, span->end);
             i++;
         } else {
             const na_gpu_op *op = device->ops[j++];
-            fits = op->call == NA_NONE || na_spells_add(&device->watched, op->start, op->end);
+            fits = (work == LAUNCHED_WORK && op->call == NA_NONE) ||
+                   na_spells_add(both, op->start, op->end);
         }
     }
     return fits;
+}
+
+static bool find_watched(const na_trace *trace, na_device *device)
+{
+    na_spells *watched = &device->watched, known = {0};
+    bool fits = trace->spans.count ? unite(watched, &trace->spans, device,
+                                           trace->spans_are_calls ? LAUNCHED_WORK : NO_WORK)
+                                   : na_spells_add(watched, -NA_TIME_LIMIT, NA_TIME_LIMIT);
+    const na_spells *profiled = &trace->processes[device->process].profiled;
+    if (!fits || profiled->count == 0)
+        return fits;
+    int64_t first = watched->spells[0].start;
+    fits = unite(&known, profiled, device, ALL_WORK) && na_spells_intersect(watched, &known);
+    free(known.spells);
+    return fits && (watched->count || na_spells_add(watched, first, first));
+}
+
+int64_t na_activity_unprofiled(const na_activity *activity, uint32_t process, int64_t start,
+                               int64_t end)
+{
+    const na_gpu_user *user = &activity->users[process];
+    if (!user->unprofiled_ns)
+        return 0;
+    return na_later(0, na_trace_elapsed(activity->trace, start, end) -
+                           na_device_elapsed(&activity->devices[user->busiest], start, end));
 }
 
 int64_t na_activity_idle(const na_activity *activity, uint32_t process, int64_t start, int64_t end)
@@ -131,7 +163,7 @@ int na_activity_init(na_activity *activity, const na_trace *trace, na_job *job)
             return ENOMEM;
         na_gpu_user *user = &activity->users[devices[i].process];
         if (user->devices.count == 0) {
-            *user = (na_gpu_user){{i, 0}, 0, i, NA_TIME_LIMIT, -NA_TIME_LIMIT, 0};
+            *user = (na_gpu_user){{i, 0}, 0, i, NA_TIME_LIMIT, -NA_TIME_LIMIT, 0, 0};
             add_threads(user, trace, trace->processes[devices[i].process].threads);
         }
         user->devices.count++;
@@ -146,6 +178,15 @@ int na_activity_init(na_activity *activity, const na_trace *trace, na_job *job)
         user->in_use += devices[i].in_use;
         user->span_ns =
             na_later(user->span_ns, na_device_elapsed(&devices[i], user->start, user->end));
+    }
+    for (size_t i = 0; i < trace->process_count; i++) {
+        na_gpu_user *user = &activity->users[i];
+        if (!user->in_use || trace->processes[i].profiled.count == 0)
+            continue;
+        user->unprofiled_ns =
+            na_later(0, na_trace_elapsed(trace, user->start, user->end) - user->span_ns);
+        user->start = na_device_clamp(&devices[user->busiest], user->start);
+        user->end = na_device_clamp(&devices[user->busiest], user->end);
     }
     return 0;
 }

@@ -14,7 +14,8 @@ typedef struct {
     const na_gpu_op **ops; /* by start, with those that the filters left out */
     size_t op_count, op_capacity;
     /* The time that the trace tells of: its spans, and if those are calls, also the time in which
-     * their work ran. Outside it the GPU is neither busy nor idle. Never empty. */
+     * their work ran; with `--torch`, as far as PyTorch's profiler collected then. Outside it the
+     * GPU is neither busy nor idle. Never empty. */
     na_spells watched;
     na_spells busy;
     /* False if it ran under 1% of what the process's busiest GPU did. Ranks often touch GPU 0
@@ -25,10 +26,11 @@ typedef struct {
 /* What one process did with GPUs. */
 typedef struct {
     na_slice devices;
-    uint32_t in_use;    /* how many of the devices */
-    uint32_t busiest;   /* index of a device */
-    int64_t start, end; /* span of its push/pop ranges, CUDA calls and GPU work */
-    int64_t span_ns;    /* how much of that span is watched */
+    uint32_t in_use;       /* how many of the devices */
+    uint32_t busiest;      /* index of a device */
+    int64_t start, end;    /* span of its push/pop ranges, CUDA calls and GPU work */
+    int64_t span_ns;       /* how much of that span is watched */
+    int64_t unprofiled_ns; /* selected time that is not watched, since PyTorch's profiler was off */
 } na_gpu_user;
 
 typedef struct {
@@ -44,6 +46,11 @@ void na_activity_free(na_activity *activity);
 /* The time between `start` and `end` in which a GPU of the process had none of its work: the mean
  * over those in use, and 0 without any. */
 int64_t na_activity_idle(const na_activity *activity, uint32_t process, int64_t start, int64_t end);
+
+/* The selected time between `start` and `end` in which PyTorch's profiler was off, so that nothing
+ * is known of the process's GPUs. It is 0 without any. */
+int64_t na_activity_unprofiled(const na_activity *activity, uint32_t process, int64_t start,
+                               int64_t end);
 
 /* Fills the zeroed `spells` with the times at which the device ran work that is `wanted`, or any
  * work for NULL. The caller frees spells->spells. Returns false when memory runs out. */

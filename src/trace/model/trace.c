@@ -20,6 +20,10 @@ void na_trace_free(na_trace *trace)
         return;
     na_strings_free(&trace->strings);
     free(trace->labels);
+    for (size_t i = 0; trace->processes && i < trace->process_count; i++) {
+        free(trace->processes[i].profiled.spells);
+        free(trace->processes[i].pauses.spells);
+    }
     free(trace->processes);
     free(trace->threads);
     free(trace->ranges);

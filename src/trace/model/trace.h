@@ -221,6 +221,9 @@ typedef struct {
     na_slice threads;
     na_slice costs; /* by time */
     bool goes_on;   /* it launched kernels after the selected time */
+    /* With `--torch`: when PyTorch's profiler collected, which is all the time if there are none;
+     * and when its starts and stops held up every thread. Neither is clipped to the selection. */
+    na_spells profiled, pauses;
 } na_process;
 
 typedef struct {
@@ -303,6 +306,17 @@ static inline int64_t na_trace_elapsed(const na_trace *trace, int64_t start, int
 static inline int64_t na_range_length(const na_trace *trace, const na_range *range)
 {
     return na_trace_elapsed(trace, range->start, range->end);
+}
+
+/* The part of a call's `length` in which `--torch` held up its process. No call is slow for that.
+ */
+static inline int64_t na_paused(const na_process *process, int64_t start, int64_t end,
+                                int64_t length)
+{
+    if (process->pauses.count == 0)
+        return 0;
+    return na_earlier(length, na_spells_before(&process->pauses, end) -
+                                  na_spells_before(&process->pauses, start));
 }
 
 /* The picoseconds that an automatic range with these flags cost, if it starts at `time`. Before the

@@ -92,10 +92,11 @@ int na_read(const char *path, const na_read_options *options, na_job *job, na_tr
             na_read_outcome *outcome)
 {
     static int (*const steps[])(na_reader *) = {
-        check_schema,      read_strings,      na_read_captures, na_select_time,   na_read_events,
-        na_read_cuda,      na_resolve_labels, na_list_threads,  na_collect_facts, na_select_threads,
-        na_collect_costs,  na_collect_marks,  na_gather_ranges, na_link_cuda,     na_nest_ranges,
-        na_label_launches, na_keep_overlap,   measure_span,
+        check_schema,      read_strings,       na_read_captures,  na_select_time,
+        na_read_events,    na_read_cuda,       na_resolve_labels, na_list_threads,
+        na_collect_facts,  na_collect_periods, na_select_threads, na_collect_costs,
+        na_collect_marks,  na_gather_ranges,   na_link_cuda,      na_nest_ranges,
+        na_label_launches, na_keep_overlap,    measure_span,
     };
     *outcome = (na_read_outcome){0};
     na_reader reader = {.path = path, .options = options, .job = job, .outcome = outcome};

@@ -125,20 +125,21 @@ struct na_reader {
 /* Moves a range that nsys closed on another clock. Returns whether it was one. */
 NA_COLD bool na_repair_clock(const na_reader *reader, uint64_t global_id, na_range *range);
 
-int na_read_captures(na_reader *reader);  /* capture.c: when the capture ran */
-int na_select_time(na_reader *reader);    /* spans.c: the trace's spans */
-int na_read_events(na_reader *reader);    /* events.c: fills the parts */
-int na_read_cuda(na_reader *reader);      /* cuda.c: calls and GPU work, as stored */
-int na_resolve_labels(na_reader *reader); /* labels.c: the parts' meanings, and the labels */
-int na_list_threads(na_reader *reader);   /* threads.c: threads and processes, with names */
-int na_collect_facts(na_reader *reader);  /* facts.c: facts and cuts */
-int na_select_threads(na_reader *reader); /* filter.c */
-int na_collect_costs(na_reader *reader);  /* costs.c: what tracing cost */
-int na_collect_marks(na_reader *reader);  /* marks.c: marks, tasks and payloads */
-int na_gather_ranges(na_reader *reader);  /* gather.c: the lanes become one array */
-int na_link_cuda(na_reader *reader);      /* launches.c: which call launched what */
-int na_nest_ranges(na_reader *reader);    /* nest.c: order, cuts, parents, and calls' ranges */
-int na_label_launches(na_reader *reader); /* launched_in.c: the range around each launch */
+int na_read_captures(na_reader *reader);   /* capture.c: when the capture ran */
+int na_select_time(na_reader *reader);     /* spans.c: the trace's spans */
+int na_read_events(na_reader *reader);     /* events.c: fills the parts */
+int na_read_cuda(na_reader *reader);       /* cuda.c: calls and GPU work, as stored */
+int na_resolve_labels(na_reader *reader);  /* labels.c: the parts' meanings, and the labels */
+int na_list_threads(na_reader *reader);    /* threads.c: threads and processes, with names */
+int na_collect_facts(na_reader *reader);   /* facts.c: facts and cuts */
+int na_collect_periods(na_reader *reader); /* periods.c: when `--torch` collected, and paused */
+int na_select_threads(na_reader *reader);  /* filter.c */
+int na_collect_costs(na_reader *reader);   /* costs.c: what tracing cost */
+int na_collect_marks(na_reader *reader);   /* marks.c: marks, tasks and payloads */
+int na_gather_ranges(na_reader *reader);   /* gather.c: the lanes become one array */
+int na_link_cuda(na_reader *reader);       /* launches.c: which call launched what */
+int na_nest_ranges(na_reader *reader);     /* nest.c: order, cuts, parents, and calls' ranges */
+int na_label_launches(na_reader *reader);  /* launched_in.c: the range around each launch */
 int na_keep_overlap(na_reader *reader); /* overlap.c: drops the rest, then links and nests again */
 
 /* overlap.c, for labels.c. `domain` is that of some range whose message alone is the sought name.

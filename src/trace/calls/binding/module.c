@@ -177,12 +177,13 @@ static PyObject *describe_call(const na_calls *calls, uint32_t index)
     for (uint32_t at = 0; path && at < slow.path.count; at++)
         na_python_append(&path, describe_label(calls->trace, calls->steps[slow.path.first + at]));
     return Py_BuildValue(
-        "NNIILLOOOsLLLLL", describe_label(calls->trace, calls->trace->ranges[call->range].label),
+        "NNIILLOOOsLLLLLLO", describe_label(calls->trace, calls->trace->ranges[call->range].label),
         path, na_thread_of_call(calls, index)->process, call->number, (long long)call->start,
         (long long)call->duration, call->slow != NA_NONE ? Py_True : Py_False,
         slow.is_warm_up ? Py_True : Py_False, details.is_cut ? Py_True : Py_False,
         na_slow_reason_name(slow.reason), (long long)slow.path_ns, (long long)details.awaited,
-        (long long)details.blocked, (long long)details.gpu, (long long)details.idle);
+        (long long)details.blocked, (long long)details.gpu, (long long)details.idle,
+        (long long)na_paused_in(calls, index), details.is_unprofiled ? Py_True : Py_False);
 }
 
 /* The longest call in each of up to `most` equal runs of the group's calls. */

@@ -52,9 +52,10 @@ static PyObject *describe_frame(const na_calltree *tree, const na_trace *trace, 
 {
     if (frame.kind == NA_FRAME_PROCESS) {
         const na_gpu_user *user = &tree->gpu.activity.users[frame.item];
-        return Py_BuildValue("iINLL", (int)frame.kind, frame.item,
+        return Py_BuildValue("iINLLL", (int)frame.kind, frame.item,
                              describe_gpus(&tree->gpu.activity, user->devices),
-                             (long long)user->start, (long long)user->start + user->span_ns);
+                             (long long)user->start, (long long)user->start + user->span_ns,
+                             (long long)user->unprofiled_ns);
     }
     na_label label = {0};
     if (frame.kind == NA_FRAME_RANGE)

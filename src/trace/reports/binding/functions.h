@@ -8,6 +8,7 @@ typedef PyObject *na_function(PyObject *module, PyObject *arguments);
 
 na_function na_python_read, na_python_contents, na_python_facts;                /* traces.c */
 na_function na_python_report, na_python_rows, na_python_write, na_python_arrow; /* tables.c */
+na_function na_python_fit_merged;                                               /* merged.c */
 
 /* Raises ValueError(cause, kind), and drops the reference to `cause`. If that is NULL, the
  * exception that is set stays. */

@@ -36,6 +36,7 @@ static PyMethodDef functions[] = {
     {"read", na_python_read, METH_VARARGS, NULL},
     {"contents", na_python_contents, METH_O, NULL},
     {"facts", na_python_facts, METH_VARARGS, NULL},
+    {"fit_merged", na_python_fit_merged, METH_VARARGS, NULL},
     {"report", na_python_report, METH_VARARGS, NULL},
     {"rows", na_python_rows, METH_VARARGS, NULL},
     {"write", na_python_write, METH_VARARGS, NULL},
