@@ -21,9 +21,9 @@ from nvtxauto._analysis.findings import (
     slow_call,
 )
 from nvtxauto._analysis.frames import HEADINGS, Frame, frames_of
-from nvtxauto._analysis.gpu_use import is_partly_profiled
+from nvtxauto._analysis.gpu_use import notes_on_profiling
 from nvtxauto._analysis.losses import Loss, Place, Process, Split, Timing
-from nvtxauto._analysis.notes import note_on_unprofiled, notes_on_links
+from nvtxauto._analysis.notes import notes_on_links
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._analysis.tree import Tree
 from nvtxauto._base.notes import Note, distinct
@@ -196,8 +196,7 @@ def examine(
     """`label` names the trace among others, for processes that have no rank."""
     processes, doubtful_ns = _processes(trace, raw, progress)
     notes = list(_notes_on_sharing(processes))
-    if off := [each.frame for each in processes if is_partly_profiled(each.frame)]:
-        notes.append(note_on_unprofiled(max(frame.unprofiled_ns for frame in off)))
+    notes += notes_on_profiling(each.frame for each in processes)
     threads_ns, overhead_ns = (
         sum(each.paths.value(each.row, value) for each in processes)
         for value in (p.TOTAL, p.OVERHEAD)

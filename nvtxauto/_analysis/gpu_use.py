@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.frames import Frame
+from nvtxauto._analysis.notes import note_on_unprofiled
+from nvtxauto._base.notes import Note
 
 
 class GpuUse(NamedTuple):
@@ -20,6 +22,12 @@ class GpuUse(NamedTuple):
 def is_partly_profiled(use: GpuUse | Frame) -> bool:
     """Whether PyTorch's profiler was off for long enough to tell the reader."""
     return use.unprofiled_ns * 100 > use.span_ns
+
+
+def notes_on_profiling(frames: Iterable[Frame]) -> list[Note]:
+    """Tell of the process in which it was off for longest."""
+    off = [frame.unprofiled_ns for frame in frames if is_partly_profiled(frame)]
+    return [note_on_unprofiled(max(off))] if off else []
 
 
 def gpu_use(paths: p.Paths, focused: bool) -> Iterator[GpuUse]:

@@ -1,9 +1,12 @@
 """Traces of --torch: the time that its profiler did not see, the ranges it cut, and its pauses."""
 
+import base64
 import json
 import random
+import re
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 from itertools import combinations
 from pathlib import Path
@@ -50,6 +53,13 @@ def test_the_gpu_is_idle_only_while_it_is_profiled(steps, sketch):
     busy = "GPU busy 90.0% of the profiled time{} (360 ms of 400 ms) " + OFF + " for {} s"
     assert busy.format("", "3.60") in shown("tree", path)
     assert busy.format(" in focus", "1.60") in shown("tree", path, "--focus=step")
+
+
+def test_the_html_report_says_so_too(sketch, tmp_path):
+    cli("export", training(sketch(), range(4)).save(), "--to=html", "-o", "out.html", cwd=tmp_path)
+    packed = max(re.findall(r"[\w+/=]+", (tmp_path / "out.html").read_text()), key=len)
+    data = zlib.decompress(base64.b64decode(packed), wbits=47).decode(errors="replace")
+    assert re.search(r'"GPU busy while profiled", ?"90.0%"', data) and f"{OFF} for 3.60 s" in data
 
 
 def test_each_process_has_its_own_profiled_time(sketch):

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from nvtxauto._analysis import Progress
 from nvtxauto._analysis.explain import Explanation, explain_beside
 from nvtxauto._analysis.frames import Frame
-from nvtxauto._analysis.gpu_use import is_partly_profiled
+from nvtxauto._analysis.gpu_use import is_partly_profiled, notes_on_profiling
 from nvtxauto._analysis.reports import PAGE_REPORTS, choose_reports, make_report
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
@@ -104,6 +104,7 @@ def prepare(
     explanation = explanation or explain_beside(trees.exact, trace, progress)
     explained = findings.describe(explanation, timeline.start, pids)
 
+    notes = *trace.notes, *trees.exact.notes, *notes_on_profiling(trees.frames)
     versions: list[bytes] = []
     for detail in _DETAILS:
         if timeline.boxes > detail.boxes:
@@ -113,7 +114,7 @@ def prepare(
                 continue
         data = {
             "figures": list(_figures(trace, span, trees.frames)),
-            "notes": [printable(note) for note in (*trace.notes, *trees.exact.notes, *left_out)],
+            "notes": [printable(note) for note in (*notes, *left_out)],
             "origin": timeline.start,
             "explanation": explained,
             "tree": trees.data(detail.paths, detail.calls, stylist),
