@@ -33,8 +33,11 @@ def fit(
     last_own_row: int,
     profiled: Sequence[Interval],
     progress: Progress | None,
-) -> None:
-    """`database` is the trace at `path`, and `profiled` when each process's profiler collected."""
+) -> bool:
+    """`database` is the trace at `path`, and `profiled` when each process's profiler collected.
+
+    Returns False if it could only state that, since the trace is past the reader's limits.
+    """
     domains = {key: rest for key, *rest in database.execute(_FACT_DOMAINS, (last_own_row,))}
 
     def state(kind: str, time: int, ns: int, owner: int, of_thread: bool = False) -> None:
@@ -43,7 +46,8 @@ def fit(
             row = time, owner if of_thread else thread, domain, fact(kind, ns=ns)
             database.execute(_STATE, row)
 
-    clipped, pauses, held = map(_intervals, _survey(path, last_own_row, progress))
+    survey = _survey(path, last_own_row, progress)
+    clipped, pauses, held = map(_intervals, survey or (b"", b"", b""))
     with database:
         database.execute("BEGIN")
         database.executemany(_CLIP, clipped)
@@ -53,10 +57,10 @@ def fit(
         # The thread that made the pause has stated its own.
         for start, end, thread in held:
             state("spent", start, end - start, thread, of_thread=True)
+    return survey is not None
 
 
-def _survey(path: str, last_own_row: int, progress: Progress | None) -> tuple[bytes, bytes, bytes]:
-    """A trace that is past the reader's limits is still written."""
+def _survey(path: str, last_own_row: int, progress: Progress | None) -> tuple[bytes, ...] | None:
     try:
         trace, *_ = _trace.read(
             system.encode(path), _ALL_BUT_RANGES, False, False, 1 - LIMIT, LIMIT - 1, [], ((),) * 8,
@@ -66,7 +70,7 @@ def _survey(path: str, last_own_row: int, progress: Progress | None) -> tuple[by
     except (ValueError, MemoryError) as error:
         if system.is_from_signal_handler(error):
             raise
-        return b"", b"", b""
+        return None
 
 
 def _intervals(data: bytes) -> Iterator[Interval]:

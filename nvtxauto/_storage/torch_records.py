@@ -45,6 +45,8 @@ _LACKS = {
     "lost": f"--torch lost the {_WHAT} of a process that crashed, was killed or called os._exit: "
     "PyTorch's profiler keeps them in memory. Each --window is saved as it closes",
     "running": f"--torch lacks the {_WHAT} of a process that is still collecting them",
+    "unfitted": "the trace was too large to fit --torch's ranges to the calls: record_function "
+    "blocks may count twice, and a stop of the profiler may look like a slow call",
     "unmerged": f"--torch lacks {_WHAT}, which stay in the spool: {{}}",
 }
 # These describe a launcher or a helper process too, so they count only if none collected anything.
@@ -139,9 +141,10 @@ def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress
                 lacks += _add(record, process, clocks[record.pid], merge, conversion, progress)
             if begun:
                 profiled = [record.profiled for record in saved if record.profiled]
-                torch_fitting.fit(
+                if not torch_fitting.fit(
                     merge.database, conversion.partial, last_own_row, profiled, progress
-                )
+                ):
+                    lacks.append(("unfitted", ""))
     except sqlite3.Error as error:
         lacks.append(("unmerged", str(error)))
     lacks += [lack for record in records for lack in record.stated_lacks()]

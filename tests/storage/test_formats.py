@@ -8,6 +8,7 @@ import random
 import shutil
 import struct
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from recorded import Recorded, convert
@@ -58,6 +59,13 @@ def test_spool_version_1_with_a_profile_of_pytorch():
     [square] = nvtxauto.load(FIXTURES / "spool-v1-torch").tree().find("square")
     assert square.calls == 2
     assert [(node.name, node.calls) for node in square.children] == [("aten::mm", 2)]
+
+
+def test_a_profile_is_kept_when_memory_runs_out_in_fitting_it(tmp_path):
+    with mock.patch("nvtxauto._native._trace.read", side_effect=MemoryError):
+        conversion = _spool.convert([FIXTURES / "spool-v1-torch"], tmp_path / "t", remove=False)
+    assert [note.subject for note in conversion.notes()] == ["unfitted"]
+    assert nvtxauto.load(tmp_path / "t").tree().find("aten::mm")[0].calls == 2
 
 
 def test_trace_version_1():
