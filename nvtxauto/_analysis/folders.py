@@ -22,12 +22,15 @@ _OUR_EXPORT = ".speedscope.json"
 
 
 def stem_of(path: str) -> str:
-    """Return a trace's path without the suffixes that tell its form, as `a` for `a.json.gz`."""
+    """Return what outputs are named after: `a` for `a.sqlite`, `a.json.gz` or the folder `a`."""
     path = path.rstrip("/")
     if os.path.basename(path) in (".", ".."):
         return os.path.abspath(path)
-    stem, found = _ENDING.subn("", path)
-    return stem if found or os.path.isdir(path) else os.path.splitext(path)[0]
+    if is_folder_of_traces(path):
+        return path
+    if path.lower().endswith(compressed.SUFFIXES) and (ending := _ENDING.search(path)):
+        return path[: ending.start()]
+    return os.path.splitext(path)[0]
 
 
 def is_folder_of_traces(path: str) -> bool:
@@ -55,7 +58,7 @@ def traces_in(folder: str) -> list[str]:
         is_hidden = name.startswith(".") or name.endswith(_OUR_EXPORT)
         if _ENDING.search(name) and not (is_hidden or is_folder_of_traces(path)):
             changed = os.stat(path).st_mtime_ns if os.path.exists(path) else 0
-            forms.setdefault(stem_of(name), []).append((changed, path))
+            forms.setdefault(_ENDING.sub("", name), []).append((changed, path))
     if not forms:
         remedy = f"Name a trace{printable(spools.example_inside(folder, *_FORMS, '.gz', '.spool'))}"
         refuse(folder, "it is a directory with no .sqlite, .nsys-rep or .json file in it", remedy)

@@ -10,7 +10,7 @@ import pytest
 from made_traces import Made, random_trace
 
 import nvtxauto
-from nvtxauto._analysis.folders import traces_in
+from nvtxauto._analysis.folders import stem_of, traces_in
 from support import SHARED, cli, run
 
 
@@ -45,6 +45,14 @@ def test_which_files_count(tmp_path):
     (tmp_path / taken[-1]).mkdir()
     (tmp_path / "folder.json").mkdir()
     assert traces_in(str(tmp_path)) == [str(tmp_path / name) for name in taken]
+
+
+def test_what_outputs_are_named_after(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stems = {"job.1/": "job.1", "t.sqlite.spool/": "t.sqlite", "a.pt.json.gz": "a.pt", "a.b": "a"}
+    for folder in list(stems)[:2]:
+        os.mkdir(folder)
+    assert {path: stem_of(path) for path in stems} == stems
 
 
 def test_a_folder_without_traces_names_one_further_down(tmp_path):
