@@ -104,7 +104,8 @@ def test_a_temporary_folder_without_room(trace, scratch):
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
     trace.write_bytes(gzip.compress(trace.read_bytes()))
-    said = cli("tree", trace, cwd=trace.parent, status=2, preexec_fn=cap).stderr
+    env = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep a .pyc file that the cap cut off.
+    said = cli("tree", trace, cwd=trace.parent, env=env, status=2, preexec_fn=cap).stderr
     assert f"unpacked into {scratch}: File too large. Set TMPDIR" in said
 
 

@@ -31,9 +31,9 @@ def margins(trace, function, operator="aten::mm"):
     calls = [each for each in found if each.name == function]
     threads = {each.tid for each in calls}
     operators = [each for each in found if each.name == operator and each.tid in threads]
-    # The first call makes one. Other functions' operators lie between the calls, far from them.
-    pairs = [(call, min(operators, key=lambda op: abs(op.start - call.start))) for call in calls]
-    assert len({op for _, op in pairs}) == len(calls)
+    # Each call makes one, and nothing else does.
+    in_order = (sorted(each, key=lambda one: one.start) for each in (calls, operators))
+    pairs = zip(*in_order, strict=True)
     return [min(op.start - call.start, call.end - op.end) for call, op in pairs]
 
 

@@ -4,7 +4,8 @@
 int na_collect_periods(na_reader *reader)
 {
     na_trace *trace = reader->trace;
-    for (const na_fact *fact = trace->facts; fact < trace->facts + trace->fact_count; fact++) {
+    for (size_t i = 0; i < trace->fact_count; i++) {
+        const na_fact *fact = &trace->facts[i];
         const char *text = na_trace_text(trace, fact->text);
         bool is_pause = na_fact_is(text, "pause");
         if (!is_pause && !na_fact_is(text, "profiled"))
