@@ -379,6 +379,53 @@ def command_of(process: str) -> list[bytes]:
     return (attempt(b"".join, pieces_of(f"/proc/{process}/cmdline")) or b"").split(b"\0")
 
 
+def process_ids() -> list[int]:
+    return [int(name) for name in attempt(names_in, "/proc") or [] if name.isdecimal()]
+
+
+def _status_of(process: int, field: bytes) -> list[bytes]:
+    """Return the words of a line in the kernel's account of a process, or none if it is gone."""
+    text = attempt(b"".join, pieces_of(f"/proc/{process}/status")) or b""
+    return text.partition(b"\n%b:" % field)[2].partition(b"\n")[0].split()
+
+
+def parent_of(process: int) -> int:
+    """Return 0 if it has none, or is gone."""
+    return int([*_status_of(process, b"PPid"), 0][0])
+
+
+def ancestors_of(process: int) -> list[int]:
+    """Return the parent first."""
+    found: list[int] = []
+    while (process := parent_of(process)) and process not in found:
+        found.append(process)
+    return found
+
+
+def descendants_of(process: int) -> list[int]:
+    """Return parents before their children."""
+    children: dict[int, list[int]] = {}
+    for each in process_ids():
+        children.setdefault(parent_of(each), []).append(each)
+    found = children.pop(process, [])
+    for each in found:
+        found += children.pop(each, [])
+    return found
+
+
+def user_of(process: int) -> int | None:
+    """Return the effective user id, or None if the process is gone."""
+    return next(map(int, _status_of(process, b"Uid")[1:]), None)
+
+
+def is_python(process: int) -> bool:
+    """Tell by the name of its program, or of a library that it has loaded."""
+    program = attempt(_readlink, f"/proc/{process}/exe") or ""
+    if split(program)[1].startswith("python"):
+        return True
+    return b"/libpython3" in (attempt(b"".join, pieces_of(f"/proc/{process}/maps")) or b"")
+
+
 def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
     """Wait until some of the descriptors have data, or have been closed at the other end."""
     import select

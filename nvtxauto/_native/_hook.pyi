@@ -68,7 +68,7 @@ def configure(
 ) -> None:
     """Begin a new trace. A rule is an action, a pattern and a domain."""
 
-def start(resumed_code: int, is_nested: bool, /) -> None:
+def start(resumed_code: int, is_nested: bool, shows_running: bool = False, /) -> None:
     """Begin a period. With what `stop` returned, this thread's running calls are taken up."""
 
 def rehearse(loop: Callable[[int], object], code: CodeType, route: int, /) -> int:

@@ -6,6 +6,7 @@ from nvtxauto._base import system
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.notes import Note, distinct, say, say_all
 from nvtxauto._run.advice import Observed, notes_on_windows
+from nvtxauto._run.census import Census
 from nvtxauto._run.ending import RunRecording, notes_on_gpu
 from nvtxauto._run.server import Server
 from nvtxauto._storage import output
@@ -32,6 +33,7 @@ class Supervisor:
         self._unflushed: list[int] = []  # ids that began sending to nsys, and have not ended
         self._was_refused = self._is_asked_to_finish = False
         self._regions: Regions | None = None
+        self._census = Census(settings)
         # The kinds of message. Each handler gets the id of the process first.
         handlers: dict[str, Callable[..., object]] = {
             "note": lambda pid, *fields: self._notes.append(Note(*fields)),
@@ -40,6 +42,7 @@ class Supervisor:
             "ends": self._process_ends,
             "refuses": lambda pid: setattr(self, "_was_refused", True),
             "finish": lambda pid: setattr(self, "_is_asked_to_finish", True),
+            **self._census.handlers,
         }
         if settings.has_regions:
             from nvtxauto._run.regions import Regions
@@ -94,6 +97,7 @@ class Supervisor:
             if launch:
                 self._end_nsys(launch)
             self._notes += spools.take_other_hosts(output.spool_of(self._output))
+            self._notes += self._census.notes()
             if self._was_refused:
                 system.remove_tree(output.spool_of(self._output))
             elif self._regions:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import _thread
 import sys
 
-from nvtxauto._base import system, tool
+from nvtxauto._base import system
 from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import say
 from nvtxauto._native import _hook
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 __builtins__ = system.UNPATCHED
 
-_FIRST_PID = system.pid()
 _MOST_NAMED = 20
 _new_lock, _thread_id, _print_exception = _thread.RLock, _thread.get_ident, sys.__excepthook__
 _new_flag, _start_thread = _thread.allocate_lock, _thread.start_new_thread
@@ -67,6 +66,9 @@ class Run:
         )
         self.takes_blocks = options.capture == "manual" or not directory
         self.is_finished = self.is_launched = False  # the command line makes a launched one
+        # Called before this process opens a capture, or records for another's. It may change
+        # `folder`, and returns False if the process is not to be traced.
+        self.before_capture: Callable[[], bool] = lambda: True
         self._pid, self._library = system.pid(), tracer.prepare(options)
         names = ("NSYS_", "QUADD_", "NVTXAUTO_NSYS_")
         self._variables = {k: v for k, v in system.variables().items() if k.startswith(names)}
@@ -127,8 +129,7 @@ class Run:
         assert self.channel
         pid = system.pid()
         folder = self.folder or ("" if pid == self._pid else f"pid{pid}")
-        # nsys records nothing in a forked child.
-        library = None if pid != _FIRST_PID and tool.is_nsys(self._library) else self._library
+        library = self._library and tracer.tool_here()
         spool, fork_spool = self.channel.ask("open", request, folder, library, self._variables)
         return spool, fork_spool
 
@@ -239,7 +240,7 @@ class Capture:
         # The hook notices the end of an inherited capture too, but only after some calls.
         if _inherited and _inherited.is_started and not has_logs(_inherited.spool or ""):
             _inherited.stop()
-        if self.run.directory and tracer.current() is None:
+        if self.run.directory and tracer.current() is None and self.run.before_capture():
             self.is_ours = True  # so that the supervisor hears of the end, if the wait is cut short
             try:
                 spool, tracer.fork_spool = self.run.ask_to_open(self.opener.request)

@@ -11,18 +11,29 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from nvtxauto._base.channel import Channel
+
 __builtins__ = system.UNPATCHED
 
 
-def install(before_exit: Callable[[], object]) -> None:
-    """Cover `os._exit`, and SIGTERM, SIGHUP and SIGQUIT where they have their default action."""
-    # Our handler waits on a spare signal, so that Python still reports theirs as the default:
-    # frameworks chain to a handler that they find there, and ours would cut their shutdown short.
-    spare = system.handle_spare_signal(_hook.flush_and_die)
-    system.replace_exit(_hook.flush_at_sudden_exit(before_exit, spare))
+class LastFlush:
+    """Covers `os._exit`, and SIGTERM, SIGHUP and SIGQUIT where they have their default action."""
 
+    def __init__(self, channel: Channel | None, before_exit: Callable[[], object]) -> None:
+        self._channel, self._pid = channel, system.pid()
+        # Our handler waits on a spare signal, so that Python still reports theirs as the default:
+        # frameworks chain to a handler that they find there, and ours would cut their shutdown
+        # short.
+        spare = system.handle_spare_signal(_hook.flush_and_die)
+        system.replace_exit(_hook.flush_at_sudden_exit(before_exit, spare))
 
-def at_exit() -> None:
-    """After an uncaught KeyboardInterrupt, Python shuts down and then kills itself with SIGINT."""
-    if issubclass(type(sys.__dict__.get("last_value")), KeyboardInterrupt):
-        _hook.flush_after_python()
+    def announce(self) -> None:
+        """Tell the supervisor, so that it knows of a loss if this process ends without a word."""
+        if self._channel and self._pid == system.pid():
+            self._channel.tell("sends-to-nsys")
+
+    def at_exit(self) -> None:
+        """After an uncaught KeyboardInterrupt, Python shuts down, then kills itself with SIGINT."""
+        last = sys.__dict__.get("last_value")
+        if self._pid == system.pid() and issubclass(type(last), KeyboardInterrupt):
+            _hook.flush_after_python()

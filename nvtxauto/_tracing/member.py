@@ -75,19 +75,18 @@ def _join(settings: Settings, role: str, command: list[str]) -> None:
 
 class _Member:
     def __init__(self, settings: Settings, role: str) -> None:
-        self._settings, self._role, self._pid = settings, role, system.pid()
+        self._settings, self._role = settings, role
         self._is_worker = role == roles.SPAWNED
         self._tracer: tracer.Tracer | None = None
         self._run: Run | None = None
         self.channel = Channel(settings.channel) if settings.channel else None
-        self._flush_at_exit = None
+        self._last_flush = None
         self._is_open = True
         library = tracer.prepare(settings.options)
         if tool.is_nsys(library) and (settings.has_regions or not settings.spool):
-            from nvtxauto._tracing import last_flush
+            from nvtxauto._tracing.last_flush import LastFlush
 
-            last_flush.install(self.end)
-            self._flush_at_exit = last_flush.at_exit
+            self._last_flush = LastFlush(self.channel, self.end)
 
     def start(self, spool: str | None) -> None:
         settings, options, rank = self._settings, self._settings.options, roles.rank()
@@ -95,8 +94,8 @@ class _Member:
         if options.ranks and rank not in options.ranks and not named_by_user:
             return
         self._describe()
-        if self.channel and self._flush_at_exit and self._pid == system.pid():
-            self.channel.tell("sends-to-nsys")
+        if self._last_flush:
+            self._last_flush.announce()
         if settings.has_regions or options.cuda_profiler or options.cuda_sync:
             from nvtxauto._tracing.captures import Run
 
@@ -153,8 +152,8 @@ class _Member:
             if self.channel and self._settings.is_detached and system.pid() == self._settings.first:
                 start.finish_detached(self.channel)
         finally:
-            if self._flush_at_exit and system.pid() == self._pid:
-                self._flush_at_exit()
+            if self._last_flush:
+                self._last_flush.at_exit()
 
     def _describe(self) -> None:
         fields = {"role": self._role, "worker": "1" if self._is_worker else "0"}

@@ -41,6 +41,7 @@ _COMPILER = (
     "torch._functorch.*:*get_or_compile",
     "torch.fx._lazy_graph_module:*_real_recompile",
 )
+_FIRST_PID = system.pid()
 _LAUNCHER = ("__main__", "nvtxauto.cli", "nvtxauto._tracing.program")
 _hook.locate(system.LIBRARY, system.PACKAGE, _LAUNCHER)
 
@@ -77,14 +78,26 @@ def prepare(options: Options) -> str | None:
     return library
 
 
+def tool_here() -> str | None:
+    """Return the outside tool, unless it takes nothing from this process."""
+    return None if system.pid() != _FIRST_PID and tool.is_nsys(_library) else _library
+
+
 class Tracer:
     """Sends ranges to the recorder, which writes into `spool`, or with None to the outside tool.
 
     One that `awaits_torch` has --torch begin in mid-period, when the program has imported torch.
+    One that `shows_running` takes up the calls that all threads are in when it starts.
     """
 
-    def __init__(self, options: Options, spool: str | None, awaits_torch: bool = True) -> None:
-        self.options, self.spool = options, spool
+    def __init__(
+        self,
+        options: Options,
+        spool: str | None,
+        awaits_torch: bool = True,
+        shows_running: bool = False,
+    ) -> None:
+        self.options, self.spool, self._shows_running = options, spool, shows_running
         self._awaits_torch, self._wants_torch = awaits_torch, options.torch
         self._collector: Collector | None = None
         self.seen = Observed()  # up to the last `close`
@@ -164,7 +177,7 @@ class Tracer:
             _gc_callbacks.append(_hook.on_collection)
         self._collect_operators()
         costs.prepare(self.options)
-        _call_hook(_hook.start, self._outermost, len(_started) > 1)
+        _call_hook(_hook.start, self._outermost, len(_started) > 1, self._shows_running)
         self._since = system.now_ns()
         self._costs = costs.Costs(self.options)
 

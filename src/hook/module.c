@@ -139,8 +139,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments, PyO
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     unsigned long long resumed_code;
-    int is_nested;
-    if (!PyArg_ParseTuple(arguments, "Kp", &resumed_code, &is_nested))
+    int is_nested, shows_running = false;
+    if (!PyArg_ParseTuple(arguments, "Kp|p", &resumed_code, &is_nested, &shows_running))
         return NULL;
     if (na_state.period)
         Py_RETURN_NONE;
