@@ -391,7 +391,7 @@ def _status_of(process: int, field: bytes) -> list[bytes]:
 
 def parent_of(process: int) -> int:
     """Return 0 if it has none, or is gone."""
-    return int([*_status_of(process, b"PPid"), 0][0])
+    return next(map(int, _status_of(process, b"PPid")), 0)
 
 
 def ancestors_of(process: int) -> list[int]:
