@@ -113,7 +113,7 @@ def before_exit():
     os.write(1, b"before\\n")
     {before}
 {first}
-last_flush.install(before_exit)
+flush = last_flush.LastFlush(None, before_exit)
 {ending}
 """
 TERMINATE = "os.kill(os.getpid(), signal.SIGTERM); time.sleep(100)"
@@ -169,5 +169,5 @@ def test_a_signal_that_was_ignored_stays_so(end):
 
 
 def test_an_interrupt_that_was_caught_leaves_the_status_alone(end):
-    ending = "sys.last_value = KeyboardInterrupt(); last_flush.at_exit(); sys.exit(7)"
+    ending = "sys.last_value = KeyboardInterrupt(); flush.at_exit(); sys.exit(7)"
     assert end(ending, 7) == ["nsys", "other"]
