@@ -289,6 +289,20 @@ def remove_tree(folder: str) -> None:
 # Processes
 
 
+def _began_as_fork() -> bool:
+    """The kernel knows, also of a fork from before this import: its flag is PF_FORKNOEXEC."""
+    fields = (attempt(b"".join, pieces_of("/proc/self/stat")) or b"").rpartition(b")")[2].split()
+    return bool(fields[6:] and int(fields[6]) & 0x40)
+
+
+_unforked_pid = 0 if _began_as_fork() else pid()
+
+
+def is_forked() -> bool:
+    """Tell whether the program forked this process, with no exec since."""
+    return pid() != _unforked_pid
+
+
 def own_import_path() -> list[str]:
     """Return `sys.path` with the standard library first: the program's folders may shadow it."""
     paths, home = [path for path in sys.path if type(path) is str], split(PACKAGE)[0]
@@ -333,11 +347,13 @@ def die_at_interrupt() -> None:
 
 def fork_child() -> int:
     """Fork a child that dies when this process does. Signals wait here for `begin_relay`."""
+    global _unforked_pid
     parent = posix.getpid()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status.
     child = posix.fork()
     if child == 0:
+        _unforked_pid = pid()  # The program only begins here.
         _system.die_with_parent(parent)
         for name in "LISTEN_PID", "WATCHDOG_PID":  # by which systemd addresses the program
             if variable(name) == str(parent):

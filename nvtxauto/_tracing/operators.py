@@ -34,7 +34,6 @@ CUE_RULES = [
     ("cue", "ManagerWatchdog.is_alive" if sys.version_info >= (3, 11) else "is_alive", _LOADER),
 ]
 _IMPORT, _GPU_CHECK, _GPU_USE, _WORKER_EXIT, _LOADING = (1 << at for at in range(len(CUE_RULES)))
-_FIRST_PID = system.pid()
 
 _new_lock, _thread_id = _thread.RLock, _thread.get_ident
 _lock = _new_lock()
@@ -88,7 +87,7 @@ class _Period:
     def follow(self, cue: int | None) -> None:
         """Take a cue, or with None a reminder."""
         if cue == _WORKER_EXIT:
-            if system.pid() != _FIRST_PID:
+            if system.is_forked():
                 self.end()  # os._exit comes next
         elif cue == _LOADING:
             self._leave_loader_alone()

@@ -41,7 +41,6 @@ _COMPILER = (
     "torch._functorch.*:*get_or_compile",
     "torch.fx._lazy_graph_module:*_real_recompile",
 )
-_FIRST_PID = system.pid()
 _LAUNCHER = ("__main__", "nvtxauto.cli", "nvtxauto._tracing.program")
 _hook.locate(system.LIBRARY, system.PACKAGE, _LAUNCHER)
 
@@ -80,7 +79,7 @@ def prepare(options: Options) -> str | None:
 
 def tool_here() -> str | None:
     """Return the outside tool, unless it takes nothing from this process."""
-    return None if system.pid() != _FIRST_PID and tool.is_nsys(_library) else _library
+    return None if system.is_forked() and tool.is_nsys(_library) else _library
 
 
 class Tracer:

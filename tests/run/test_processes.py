@@ -234,3 +234,10 @@ def test_a_signal_reaches_the_command_once(folder, send, number):
         send(launcher.pid, number)
     assert launcher.returncode == 11
     assert calls(folder / "t.sqlite")["work"] == 1
+
+
+def test_a_fork_is_known_as_one_whenever_nvtxauto_is_imported(folder):
+    code = "import os\nif os.fork(): os.wait()\n"
+    code += "from nvtxauto._base import system\nprint(system.is_forked(), flush=True)"
+    assert python("-c", code, cwd=folder).stdout == "True\nFalse\n"
+    assert cli("-q", "-c", code, cwd=folder).stdout == "True\nFalse\n"
