@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __builtins__ = system.UNPATCHED
 
 VARIABLE = "NVTXAUTO_RUN"
+ADDRESS_PREFIX = "nvtxauto-"
 LENGTH_BYTES = 8  # precede each message
 # Unlike json, marshal costs no import. Every Python reads its second format.
 _dumps, unpack, _new_lock = marshal.dumps, marshal.loads, _thread.RLock
@@ -29,6 +30,12 @@ _dumps, unpack, _new_lock = marshal.dumps, marshal.loads, _thread.RLock
 def pack(*fields: Any) -> bytes:
     data = _dumps(fields, 2)
     return len(data).to_bytes(LENGTH_BYTES, "little") + data
+
+
+def listen() -> tuple[str, int]:
+    """Return a new address, and its listener. Processes can connect before anyone answers."""
+    address = f"{ADDRESS_PREFIX}{system.random_word()}"
+    return address, system.listen(address)
 
 
 class Settings:
@@ -65,20 +72,23 @@ class Settings:
             system.set_variable("PYTHONPATH", f"{boot}:{paths}" if paths else boot)
 
     def listen(self) -> int:
-        """Give the supervisor an address. Processes can connect before it is ready to answer."""
-        self.channel = f"nvtxauto-{system.random_word()}"
-        return system.listen(self.channel)
+        """Give the supervisor an address."""
+        self.channel, listener = listen()
+        return listener
 
 
 class Channel:
-    """A process's end. It connects at once, in a forked child too, and again if it was closed."""
+    """A process's end. It connects at once, in a forked child too, and again if it was closed.
 
-    def __init__(self, address: str) -> None:
-        self._address = address
+    The other end must be of the same user, or root, or of `user`.
+    """
+
+    def __init__(self, address: str, user: int = 0) -> None:
+        self._address, self._user = address, user
         self._connection = -1
         self._identity: object = None
         self._tickets = 0
-        self._sending = _new_lock()
+        self._sending, self._asking = _new_lock(), _new_lock()
         _channels.append(self)
         system.succeeds(self._connect)
 
@@ -86,21 +96,31 @@ class Channel:
         """Send a message. Returns False if the supervisor cannot be reached."""
         return system.succeeds(self._send, kind, 0, *arguments)
 
-    def ask(self, kind: str, *arguments: object) -> Any:
-        """Send a message and wait for its answer, one at a time. Raises Error."""
-        self._tickets = ticket = self._tickets + 1
+    def ask(self, kind: str, *arguments: object, patience_ns: int = 0) -> Any:
+        """Send a message and return its answer, or None once patience runs out. Raises Error."""
+        asking: Any = self._asking
+        if patience_ns and not asking.acquire(timeout=patience_ns / 1e9):
+            return None
         try:
-            connection = self._send(kind, ticket, *arguments)
-            while True:
-                # A signal handler may have ended the wait for an earlier answer.
-                answered, failure, result = unpack(system.receive(connection))
-                if answered == ticket:
-                    break
+            with asking:
+                self._tickets = ticket = self._tickets + 1
+                connection, answered = self._send(kind, ticket, *arguments), 0
+                while answered != ticket:  # The wait for an earlier answer may have been given up.
+                    if not (message := system.receive(connection, patience_ns)):
+                        return None
+                    answered, failure, result = unpack(message)
         except system.Failure as error:
             raise Error(f"the run has ended, or cannot be reached: {error.strerror}") from None
+        finally:
+            if patience_ns:
+                asking.release()
         if failure:
             raise Error(failure)
         return result
+
+    def descriptor(self) -> int:
+        """Return -1 if there is no connection."""
+        return self._connection if self._is_connected() else -1
 
     def wait_until_closed(self) -> None:
         if self._is_connected():
@@ -123,7 +143,7 @@ class Channel:
         return self._connection >= 0 and system.identity(self._connection) == self._identity
 
     def _connect(self) -> None:
-        connection = system.connect(self._address)
+        connection = system.connect(self._address, self._user)
         self._connection, self._identity = connection, system.identity(connection)
 
     def _disconnect(self) -> None:
@@ -137,7 +157,7 @@ _channels: list[Channel] = []
 
 def _follow_fork() -> None:
     for channel in _channels:
-        channel._sending = _new_lock()
+        channel._sending, channel._asking = _new_lock(), _new_lock()
         channel._disconnect()
         system.succeeds(channel._connect)
 

@@ -1,4 +1,4 @@
-"""Reads the flags of `run` and `exec`. Importing argparse would double the start-up time."""
+"""Reads the flags of the commands that record. argparse would double the start-up time."""
 
 from __future__ import annotations
 
@@ -23,39 +23,57 @@ usage: nvtxauto exec [OPTIONS] -- COMMAND [ARGS...]
 
 Runs any command, such as torchrun, pytest or a shell script, writes one trace of
 the Python processes that it starts, and prints the top of the call tree on stderr.""",
+    "attach": """\
+usage: nvtxauto attach PID [--duration TIME] [OPTIONS]
+
+Records a running program, writes its trace, prints the top of the call tree, and
+leaves the program as it was. It ends after --duration, such as 5s, or at Ctrl-C.
+The program must have been started with `nvtxauto --capture manual`, or else run
+on the same Python as this command, 3.14 or later.""",
 }
+NOT_FOR_ATTACH = ("capture", "cuda_profiler", "cuda_sync", "torch", "torch_limit", "nsys_arg")
 _GENERAL = """
 general:
   --no-config              ignore [tool.nvtxauto] in pyproject.toml
   -h, --help               show this text
   -V, --version            show the version
 
-Every switch has an opposite, with or without `no-`, to override the configuration.
-The exit status is the program's, or 2 if it could not be started."""
+Every switch has an opposite, with or without `no-`, to override the configuration."""
+_STATUS = "The exit status is the program's, or 2 if it could not be started."
 
 
 def parse(command: str, arguments: list[str]) -> tuple[Options, list[str]]:
     """Return the options, with the configuration beneath them, and the words after them."""
-    words = list(arguments)
+    given, words = take(command, arguments)
+    if command == "exec" and words[:1] == ["--"]:
+        del words[0]
+    if words in ([], ["--"]):
+        wanted = "a script, -m MODULE or -c CODE" if command == "run" else "a command after --"
+        raise OptionError(f"nothing to run: give {wanted}. See `nvtxauto {command} --help`")
+    configured = config.load() if given.pop("config", True) else {}
+    return Options(**(configured | given)), words
+
+
+def take(command: str, arguments: list[str]) -> tuple[dict[str, object], list[str]]:
+    """Return the flags by their keywords, unchecked, and the other words."""
+    words, others = list(arguments), []
     given: dict[str, object] = {}
-    configured = True
-    while words and words[0].startswith("-") and words[0] not in ("-", "--"):
-        if command == "run" and words[0][1] in "mc":
+    while words:
+        is_flag = words[0].startswith("-") and words[0] not in ("-", "--")
+        if command == "attach" and not is_flag:
+            others.append(words.pop(0))
+            continue
+        if not is_flag or (command == "run" and words[0][1] in "mc"):
             break
         word, value = _take_flag(command, words)
         if word in ("--help", "--version"):
             print(describe(command) if word == "--help" else f"nvtxauto {VERSION}")
             sys.exit(0)
         if word == "--no-config":
-            configured = False
+            given["config"] = False
         else:
             _store(command, word, value, words, given)
-    if command == "exec" and words[:1] == ["--"]:
-        del words[0]
-    if words in ([], ["--"]):
-        wanted = "a script, -m MODULE or -c CODE" if command == "run" else "a command after --"
-        raise OptionError(f"nothing to run: give {wanted}. See `nvtxauto {command} --help`")
-    return Options(**((config.load() if configured else {}) | given)), words
+    return given, others + words
 
 
 def split(text: str) -> list[str]:
@@ -87,14 +105,17 @@ def describe(command: str) -> str:
     """Return the text of `--help`."""
     from textwrap import fill
 
-    lines = [_USAGE[command]]
+    lines, heading = [_USAGE[command]], ""
     short = {long: f"-{letter}, " for letter, long in _SHORT.items()}
     for name, option in OPTIONS.items():
         word = flag(f"no_{name}" if option.default is True else name)
         start = f"  {short.get(word, '')}{word} {option.value}".ljust(27)
-        lines += [f"\n{option.group}:"] * bool(option.group)
-        lines.append(fill(option.help, 88, initial_indent=start, subsequent_indent=" " * 27))
-    return "\n".join([*lines, _GENERAL])
+        heading = f"\n{option.group}:\n" if option.group else heading
+        if command != "attach" or name not in (*NOT_FOR_ATTACH, "nsys"):
+            text = fill(option.help, 88, initial_indent=start, subsequent_indent=" " * 27)
+            lines.append(heading + text)
+            heading = ""
+    return "\n".join([*lines, _GENERAL, *[_STATUS] * (command != "attach")])
 
 
 def _is_switch(name: str) -> bool:
@@ -126,19 +147,21 @@ def _store(
 ) -> None:
     name = word[2:].replace("-", "_")
     switch = name.removeprefix("no_")
+    if command == "attach" and switch in NOT_FOR_ATTACH:
+        raise OptionError(f"{word} acts when a program starts, so `attach` does not take it")
     if _is_switch(switch):
         if value is not None:
             on = switch.replace("_", "-")
             raise OptionError(f"{word} takes no value: write --{on} or --no-{on}")
         given[switch] = name == switch
         return
-    if name not in OPTIONS:
+    if name not in OPTIONS and (command, name) != ("attach", "duration"):
         raise OptionError(_unknown_flag(command, word))
     if value is None:
         if not words or (words[0].startswith("-") and name != "nsys_arg"):
             raise OptionError(f"{word} needs a value: see `nvtxauto {command} --help`")
         value = words.pop(0)
-    if isinstance(OPTIONS[name].default, tuple):
+    if name in OPTIONS and isinstance(OPTIONS[name].default, tuple):
         earlier = given.get(name)
         given[name] = [*earlier, value] if isinstance(earlier, list) else [value]
     else:
@@ -147,9 +170,8 @@ def _store(
 
 def _unknown_flag(command: str, word: str) -> str:
     names = [*OPTIONS, "no_config", *(f"no_{name}" for name in OPTIONS if _is_switch(name))]
+    names += ["duration"] * (command == "attach")
     if near := closest(word[2:], [flag(name)[2:] for name in names]):
         return f"unknown option {word!r}: did you mean --{near[0]}?"
-    return (
-        f"unknown option {word!r}: the program's own options go after its name. "
-        f"See `nvtxauto {command} --help`"
-    )
+    hint = ": the program's own options go after its name" * (command != "attach")
+    return f"unknown option {word!r}{hint}. See `nvtxauto {command} --help`"

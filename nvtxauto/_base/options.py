@@ -281,6 +281,9 @@ class Options:
         vars(options).update(values)
         return options
 
+    def changed(self, **values: object) -> Options:
+        return Options.of(self.values() | values)
+
     @property
     def has_regions(self) -> bool:
         """Whether the run captures regions or windows only."""
@@ -289,6 +292,11 @@ class Options:
 
 def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
+
+
+def window_name(window: tuple[str, int, int]) -> str:
+    function, first, last = window
+    return f"{function}:{first}" if first == last else f"{function}:{first}-{last}"
 
 
 def check_scope(function: str, given: Mapping[str, object]) -> None:

@@ -43,6 +43,7 @@ LIBRARY = (getattr(sys.modules["os"], "__file__", None) or "").rpartition("/")[0
 _PYTHON = sys.executable or ""
 _ENCODING = sys.getfilesystemencoding()
 _VARIABLES = posix.environ  # what os.environ wraps
+_SPACES, _LISTENING = ("pid", "net"), b"00010000"
 _KIND_BITS, _FOLDER, _FILE = 0o170000, 0o040000, 0o100000
 
 
@@ -98,6 +99,12 @@ pass_on, news_from_parent = _system.pass_on, _system.news_from_parent
 compile_program = _system.compile_program
 listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
 send, receive = bound(_system.send), bound(_system.receive)
+start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
+listener_before_fork, listener_after_fork = (
+    _system.listener_before_fork,
+    _system.listener_after_fork,
+)
+watch_connection = _system.watch_connection
 
 
 def encode(text: str) -> bytes:
@@ -399,9 +406,13 @@ def process_ids() -> list[int]:
     return [int(name) for name in attempt(names_in, "/proc") or [] if name.isdecimal()]
 
 
+def _account_of(process: int, subject: str) -> bytes:
+    return attempt(b"".join, pieces_of(f"/proc/{process}/{subject}")) or b""
+
+
 def _status_of(process: int, field: bytes) -> list[bytes]:
     """Return the words of a line in the kernel's account of a process, or none if it is gone."""
-    text = attempt(b"".join, pieces_of(f"/proc/{process}/status")) or b""
+    text = _account_of(process, "status")
     return text.partition(b"\n%b:" % field)[2].partition(b"\n")[0].split()
 
 
@@ -434,12 +445,66 @@ def user_of(process: int) -> int | None:
     return next(map(int, _status_of(process, b"Uid")[1:]), None)
 
 
+def own_user() -> int:
+    return posix.geteuid()
+
+
+def give(path: str, user: int | None) -> None:
+    """Let root's file or folder be used by a process of another user."""
+    if user and own_user() == 0:
+        succeeds(bound(posix.lchown), path, user, -1)
+
+
+def is_stopped(process: int) -> bool:
+    return _status_of(process, b"State")[:1] in ([b"T"], [b"t"])
+
+
+def process_of(thread: int) -> int:
+    """Thread ids and process ids are of one kind. Return 0 if there is none such."""
+    return next(map(int, _status_of(thread, b"Tgid")), 0)
+
+
+def program_of(process: int) -> str:
+    return attempt(_readlink, f"/proc/{process}/exe") or ""
+
+
+def addresses_near(process: int) -> dict[str, str]:
+    """Return the addresses that a process could connect to, each with its listener."""
+    rows = (row.split() for row in _account_of(process, "net/unix").splitlines())
+    return {
+        row[7][1:].decode(errors="replace"): f"socket:[{int(row[6])}]"
+        for row in rows
+        if row[7:] and row[7].startswith(b"@") and row[3] == _LISTENING
+    }
+
+
+def files_of(process: int) -> set[str | None]:
+    """Return what its descriptors stand for, as far as we may know."""
+    folder = f"/proc/{process}/fd"
+    return {attempt(_readlink, f"{folder}/{name}") for name in attempt(names_in, folder) or []}
+
+
+def has_loaded_us(process: int) -> bool:
+    return b"/nvtxauto/_native/_hook." in _account_of(process, "maps")
+
+
+def shares_namespaces(process: int) -> bool:
+    """Tell whether a process has the ids and the addresses of this one, unlike in a container."""
+    pairs = ((identity(f"/proc/{process}/ns/{k}"), identity(f"/proc/self/ns/{k}")) for k in _SPACES)
+    return all(theirs in (None, own) for theirs, own in pairs)
+
+
+def interrupt_at_termination() -> None:
+    """Have SIGTERM act as Ctrl-C, and that as usual even in a background job."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+
+
 def is_python(process: int) -> bool:
     """Tell by the name of its program, or of a library that it has loaded."""
-    program = attempt(_readlink, f"/proc/{process}/exe") or ""
-    if split(program)[1].startswith("python"):
+    if split(program_of(process))[1].startswith("python"):
         return True
-    return b"/libpython3" in (attempt(b"".join, pieces_of(f"/proc/{process}/maps")) or b"")
+    return b"/libpython3" in _account_of(process, "maps")
 
 
 def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:

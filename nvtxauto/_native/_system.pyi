@@ -1,5 +1,6 @@
 """What `_base/system.py` needs in C. The headers in src/support/os/ describe each function."""
 
+from collections.abc import Callable
 from types import CodeType
 
 def now_ns() -> int: ...
@@ -7,16 +8,31 @@ def nap(nanoseconds: int, /) -> None: ...
 def write_error(data: bytes, /) -> None: ...
 def is_locked(path: bytes, /) -> bool: ...
 def listen(name: str, /) -> int: ...
-def accept(listener: int, /) -> tuple[int, int]:
-    """Return a connection and its process. Raises OSError if none is waiting."""
+def accept(listener: int, /) -> tuple[int, int, bool]:
+    """Return a connection, its process and whether to trust it, or raise OSError if none waits."""
 
-def connect(name: str, /) -> int: ...
+def connect(name: str, user: int = 0, /) -> int: ...
 def send(connection: int, message: bytes, /) -> None:
     """Send a whole message. No signal handler runs meanwhile."""
 
-def receive(connection: int, /) -> bytes:
-    """Wait for a message. A signal handler's exception ends the wait, and loses nothing."""
+def receive(connection: int, patience_ns: int = 0, /) -> bytes:
+    """Wait for a message. A signal handler's exception ends the wait, and loses nothing.
 
+    So does the end of patience, if there is one. The result is empty then.
+    """
+
+def start_listener(on_ring: Callable[[], object], on_return: Callable[[], object], /) -> int:
+    """Return the listener's id, or 0. The callbacks of the first call stay.
+
+    `on_ring` runs on the listener. `on_return` runs on the main thread after a fork, for which the
+    listener has ended, and must start it again.
+    """
+
+def stop_listener() -> None: ...
+def listener_before_fork() -> None: ...
+def listener_after_fork() -> None: ...
+def watch_connection(connection: int, /) -> None: ...
+def ring(process: int, thread: int, /) -> bool: ...
 def compile_program(source: str | bytes, name: str, /) -> CodeType:
     """Like `compile`, whose first call builds the classes of `ast`: a twentieth of our start-up."""
 

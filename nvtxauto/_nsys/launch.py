@@ -32,12 +32,12 @@ class Launch:
         self.reports: list[str] = []  # those that nsys named by itself
         self.is_running = True
         self._attempts = 0
-        self._program: int | None = None
+        self.program: int | None = None
         self.status: int | None = None  # the program's exit status, or minus its signal
 
     @property
     def has_started(self) -> bool:
-        return self._program is not None
+        return self.program is not None
 
     def keep_inheritance(self) -> None:
         """Put what the program is to inherit into the link, where nsys does not hold it open."""
@@ -73,18 +73,18 @@ class Launch:
     def read_news(self) -> None:
         """Call it when the link is readable. It brings the program's id, and then its status."""
         number = system.news_from_parent(self.link)
-        if self._program is None and number is not None:
-            self._program = number
+        if self.program is None and number is not None:
+            self.program = number
             system.close(self._far_end)
         else:
             self.status, self.is_running = number, False
 
     def relay_signals(self) -> None:
         """Call it when a signal has come. That is also how nsys's failure to start shows."""
-        fatal = system.relay_signals(self._program or self._process.pid, True)
-        if self._program is None and fatal:
+        fatal = system.relay_signals(self.program or self._process.pid, True)
+        if self.program is None and fatal:
             self.status, self.is_running = -fatal, False
-        elif self._program is None and self._process.poll() is not None:
+        elif self.program is None and self._process.poll() is not None:
             is_untouched = system.readable([self.link, self._far_end], 0) == [self._far_end]
             if is_untouched and self._attempts == 1:
                 # On a busy machine, nsys now and then loses the connection to its own agent.
@@ -96,7 +96,7 @@ class Launch:
     def end(self) -> None:
         """Let nsys write its report."""
         system.close(self.link)
-        if self._program is None:
+        if self.program is None:
             # An agent that nsys leaves behind holds the link, and so the user's streams in it.
             system.succeeds(system.read, self._far_end, 1 << 16)
             system.close(self._far_end)

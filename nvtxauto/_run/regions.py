@@ -1,4 +1,4 @@
-"""The supervisor's side of regions and windows: their files, nsys's captures, and their report.
+"""The supervisor's side of regions and windows: their files, and nsys's captures.
 
 A process has one capture at a time, so its id says which one it closes. Processes call at once.
 """
@@ -6,28 +6,23 @@ A process has one capture at a time, so its id says which one it closes. Process
 from __future__ import annotations
 
 import _thread
-import contextlib
-import itertools
-import os
-import re
-import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from nvtxauto._base import system, tool
 from nvtxauto._base.errors import Error
-from nvtxauto._base.notes import Note, say, shown
+from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
 from nvtxauto._run.advice import Observed
-from nvtxauto._run.ending import Recording, short_path
+from nvtxauto._run.census import Census
+from nvtxauto._run.descendants import Descendants
+from nvtxauto._run.ending import Recording
+from nvtxauto._run.followers import Followers
 from nvtxauto._storage import output
 from nvtxauto._storage import spool as spools
 
 if TYPE_CHECKING:
     from nvtxauto._nsys.session import Session
-
-_REGIONS_ON_TERMINAL = 8
-_LONGEST_STEM = 120  # bytes; the rest of a file name's 255 is left for numbers and suffixes
 
 
 class Region(Recording):
@@ -70,18 +65,24 @@ class Region(Recording):
 
 
 class Regions:
-    def __init__(self, options: Options, directory: str) -> None:
+    def __init__(
+        self, options: Options, directory: str, followers: Followers, census: Census
+    ) -> None:
         self._options, self._directory = options, directory
+        self._followers = followers
+        self.nsys_tool: tuple[str, dict[str, str]] | None = None  # its library and variables
         self.all: list[Region] = []  # in the order in which they opened
         self.notes: list[Note] = []  # on the run as a whole
         self.opened_windows: set[int] = set()
         self._of_process: dict[int, Region] = {}
+        self.descendants = Descendants(followers, census, self._of_process)
         self._numbers: Counter[str] = Counter()
         self._stems: set[str] = set()
         self._naming, self._steering = _thread.allocate_lock(), _thread.RLock()
         # nsys records all processes at once, so the first to come starts a capture, and the last
         # to go stops it.
         self._shared: tuple[Region, Session] | None = None
+        self._lent: tuple[str, Session] | None = None  # to an attachment, with its report
 
     def open(
         self,
@@ -90,13 +91,58 @@ class Regions:
         folder: str,
         library: str | None,
         variables: dict[str, str],
+        values: dict[str, Any],
     ) -> tuple[str | None, str | None]:
         """Begin a capture in a process whose tool is `library`, or None for the recorder.
 
         Returns the spools for it and for its forked children. Without either, someone else
-        collects. `variables` are those that nsys has set in that process.
+        collects. `variables` are those that nsys has set in that process, and `values` its options.
         """
         self.close(pid)  # one that it was interrupted in, or an earlier process of that id
+        spool, fork_spool = self._open(pid, request, folder, library, variables)
+        if region := self._of_process.get(pid):
+            region.options = Options.of(values)
+            self.descendants.summon(region, pid, request["name"])
+        return spool, fork_spool
+
+    def has_tool(self, pid: int, library: str, variables: dict[str, str]) -> None:
+        if tool.is_nsys(library) and self.nsys_tool is None:
+            self.nsys_tool = library, variables
+
+    def lend_nsys(self, report: str) -> None:
+        """Start a capture of nsys for an attachment, or raise Error."""
+        from nvtxauto._nsys.session import Session
+
+        assert self.nsys_tool
+        with self._steering:
+            session = Session(*self.nsys_tool)
+            if self._shared or not session.is_idle():
+                cause = f"the region {self._shared[0].title!r}" if self._shared else "its own use"
+                raise Error(
+                    f"nsys has one capture at a time, and keeps it for {cause}. Try again later, "
+                    "or start the program with `nvtxauto --nsys --capture manual`"
+                )
+            session.start(report)
+            self._lent = report, session
+
+    def take_back_nsys(self) -> list[Note]:
+        with self._steering:
+            assert self._lent
+            (report, session), self._lent = self._lent, None
+            try:
+                session.stop(report)
+            except Error as error:
+                return [Note("nsys", str(error), str(error))]
+        return []
+
+    def _open(
+        self,
+        pid: int,
+        request: dict[str, Any],
+        folder: str,
+        library: str | None,
+        variables: dict[str, str],
+    ) -> tuple[str | None, str | None]:
         if library is None:
             region = self._add(pid, request, folder, None)
             return region.spool, region.spool
@@ -109,6 +155,10 @@ class Regions:
         from nvtxauto._nsys.session import Session
 
         with self._steering:
+            if self._lent:
+                text = f"a region opened while attached, and is a range in {self._lent[0]}"
+                self.notes.append(Note("overlap", request["name"], text))
+                return None, None
             if abandoned := self._stop_nsys():
                 abandoned.write_once()
             if self._shared:
@@ -128,10 +178,9 @@ class Regions:
             self._shared = region, session
             return None, region.spool
 
-    def observe(self, pid: int, options: dict[str, Any], seen: dict[str, Any]) -> None:
+    def observe(self, pid: int, seen: dict[str, Any]) -> None:
         """Take what a process saw in its capture, which it is about to close or to end in."""
         if region := self._of_process.get(pid):
-            region.options = Options.of(options)
             region.seen.append(Observed(**seen))
 
     def close(self, pid: int) -> object:
@@ -142,11 +191,15 @@ class Regions:
         if region.nsys:
             with self._steering:
                 region.members.discard(pid)
-                if self._shared is None or self._shared[0] is not region or not self._stop_nsys():
+                is_shared = self._shared and self._shared[0] is region
+                if not (is_shared and self._stop_nsys(closer=pid)):
+                    self._followers.refresh()
                     return None
-        elif not spools.has_logs(region.spool or "") and not region.seen:
-            self._forget(region)  # The process left before it began to trace.
-            return None
+        else:
+            self.descendants.dismiss(region, closer=pid)
+            if not spools.has_logs(region.spool or "") and not region.seen:
+                self._forget(region)  # The process left before it began to trace.
+                return None
         region.members.clear()
         region.write_once()
         return None if region.failure else region.description()
@@ -169,57 +222,16 @@ class Regions:
         """Write the traces of the captures that their processes never closed."""
         self.stop_nsys()
         for region in self.all:
+            if not any(map(system.is_alive, region.members)):
+                self.descendants.dismiss(region)
             region.write_once()
 
-    def report(self) -> None:
-        """Print each region, and put them all into report.html."""
-        from nvtxauto._results.region import RegionReport
-        from nvtxauto._views.html import write_report
-        from nvtxauto._views.terminal import styled
-
-        sections, options = [], self._options
-        for index, region in enumerate(self.all):
-            try:
-                if not os.path.exists(region.trace):
-                    raise Error(region.failure or f"{region.trace} has been removed")
-                part = RegionReport(*region.description())
-                sections.append(part.for_page())
-            except Error as error:
-                say(f"region {region.title} has no report: {error}")
-                continue
-            if options.quiet or index >= _REGIONS_ON_TERMINAL or sys.stderr is None:
-                for note in shown(part.notes, quiet=True):
-                    say(f"{region.title}: {note}")
-            else:
-                with contextlib.suppress(OSError):
-                    styled.write(sys.stderr, f"{part.text(styled.screen_of(sys.stderr))}\n\n")
-                    sys.stderr.flush()
-        if sections:
-            names = itertools.chain(["report"], (f"report.{n}" for n in itertools.count(2)))
-            pages = (f"{self._directory}/{name}.html" for name in names)
-            page = next(page for page in pages if options.force or not os.path.lexists(page))
-            write_report(sections, page, title=os.path.basename(self._directory))
-            self._announce(page)
-
-    def _announce(self, page: str) -> None:
-        """Delete the files that were wanted for the report only, and name the others."""
-        for region in self.all:
-            if not region.attach and os.path.exists(region.trace):
-                for file in region.files():
-                    os.remove(file)
-        if self._options.quiet:
-            return
-        if (more := len(self.all) - _REGIONS_ON_TERMINAL) > 0:
-            say(f"{more:,} more {'region is' if more == 1 else 'regions are'} in the HTML report")
-        files = [os.path.relpath(f, self._directory) for region in self.all for f in region.files()]
-        listed = ", ".join(files[:6]) + (f" and {len(files) - 6:,} more" if files[6:] else "")
-        say(f"wrote {short_path(page)}" + (f", and beside it {listed}" if files else ""))
-
-    def _stop_nsys(self) -> Region | None:
+    def _stop_nsys(self, closer: int = 0) -> Region | None:
         """Stop and return the shared capture, if no process that lives is inside it."""
         if self._shared is None or any(map(system.is_alive, self._shared[0].members)):
             return None
         (region, session), self._shared = self._shared, None
+        self.descendants.dismiss(region, closer)
         try:
             session.stop(region.nsys_report)
         except Error as error:
@@ -229,10 +241,8 @@ class Regions:
     def _add(self, pid: int, request: dict[str, Any], folder: str, nsys: str | None) -> Region:
         """Give a region files of its own, NAME or else NAME.2. Its spool reserves the name."""
         name = request["name"]
-        plain = re.sub(r"[^\w.+=@,-]+", "_", name).lstrip(".-")
-        plain = plain.encode()[:_LONGEST_STEM].decode(errors="ignore")
         directory = f"{self._directory}/{folder}".rstrip("/")
-        first = f"{directory}/{plain or 'region'}"
+        first = f"{directory}/{output.stem_for(name)}"
         with self._naming:
             system.make_folders(directory)
             while True:

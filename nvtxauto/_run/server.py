@@ -10,12 +10,18 @@ from nvtxauto._base.errors import Error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
+
+# These kinds run on threads, so that they keep neither a signal nor another process waiting.
+_SLOW = ("open", "close", "attach", "detach", "window-opens", "window-closes")
+# These name files or programs, or steer the run. A descendant that has given up root's privileges
+# may send all others.
+_GUARDED = ("open", "close", "has-tool", "attach", "describe", "refuses", "finish", "hung-up")
 
 
 class Connection:
-    def __init__(self, descriptor: int, pid: int) -> None:
-        self.descriptor, self.pid = descriptor, pid
+    def __init__(self, descriptor: int, pid: int, is_trusted: bool) -> None:
+        self.descriptor, self.pid, self.is_trusted = descriptor, pid, is_trusted
         self.received = bytearray()
         self.worker: threading.Thread | None = None  # of its latest slow message
 
@@ -23,13 +29,11 @@ class Connection:
 class Server:
     """Calls `handlers[kind](pid, *arguments)` for each message, in the order of its process.
 
-    The `slow` kinds run on threads, so that they keep neither a signal nor another process waiting.
+    When the last connection of a process has closed, that counts as a message "hung-up".
     """
 
-    def __init__(
-        self, listener: int, handlers: Mapping[str, Callable[..., object]], slow: Collection[str]
-    ) -> None:
-        self._listener, self._handlers, self._slow = listener, handlers, slow
+    def __init__(self, listener: int, handlers: Mapping[str, Callable[..., object]]) -> None:
+        self._listener, self._handlers = listener, handlers
         self.connections: dict[int, Connection] = {}
         self.pids: set[int] = set()  # of all that have ever connected
         self._workers: list[threading.Thread] = []
@@ -59,8 +63,12 @@ class Server:
 
     def _accept(self) -> None:
         while accepted := system.attempt(system.accept, self._listener):
-            self.connections[accepted[0]] = Connection(*accepted)
-            self.pids.add(accepted[1])
+            descriptor, pid, is_trusted = accepted
+            if is_trusted or not self.pids.isdisjoint([pid, *system.ancestors_of(pid)]):
+                self.connections[descriptor] = Connection(*accepted)
+                self.pids.add(pid)
+            else:
+                system.close(descriptor)
 
     def _read(self, descriptors: list[int]) -> None:
         for descriptor in descriptors:
@@ -71,14 +79,20 @@ class Server:
                 self._take_messages(connection)
                 if not data:
                     del self.connections[descriptor]
-                    self._in_turn(connection, False, system.close, descriptor)
+                    self._in_turn(connection, False, self._hang_up, connection)
+
+    def _hang_up(self, connection: Connection) -> None:
+        system.close(connection.descriptor)
+        is_last = all(each.pid != connection.pid for each in list(self.connections.values()))
+        if is_last and (handle := self._handlers.get("hung-up")):
+            handle(connection.pid)
 
     def _take_messages(self, connection: Connection) -> None:
         data = connection.received
         while len(data) >= (end := LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES], "little")):
             message = unpack(data[LENGTH_BYTES:end])
             del data[:end]
-            self._in_turn(connection, message[0] in self._slow, self._answer, connection, *message)
+            self._in_turn(connection, message[0] in _SLOW, self._answer, connection, *message)
 
     def _in_turn(
         self, connection: Connection, is_slow: bool, work: Callable[..., object], *arguments: object
@@ -100,6 +114,8 @@ class Server:
     def _answer(self, connection: Connection, kind: str, ticket: int, *arguments: object) -> None:
         failure, result = "", None
         try:
+            if kind in _GUARDED and not connection.is_trusted:
+                raise Error("this process is of another user than the run's supervisor")
             result = self._handlers[kind](connection.pid, *arguments)
         except Exception as error:
             failure = str(error) if isinstance(error, (Error, OSError)) else repr(error)

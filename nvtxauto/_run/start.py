@@ -142,8 +142,8 @@ def _supervise_nsys(options: Options, words: list[str], again: list[str]) -> int
 
     launch = Launch(options)
     path = _requested(options, words)
-    if path and not options.has_regions and not path.endswith("/"):
-        path = path.removesuffix(".nsys-rep").removesuffix(".sqlite") + ".sqlite"
+    if path and not options.has_regions:
+        path = output.beside_report(path)
     claimed = output.claim(path, options.force, options.has_regions, beside=(".nsys-rep",))
     settings = Settings(options, claimed, output.spool_of(claimed) if options.has_regions else None)
     if options.children and not options.has_regions:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nvtxauto._base import system
+from nvtxauto._base import VERSION, system
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.notes import Note, distinct, say, say_all
 from nvtxauto._run.advice import Observed, notes_on_windows
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from nvtxauto._nsys.launch import Launch
+    from nvtxauto._run.attachment import Attachments
     from nvtxauto._run.regions import Regions
 
 _DETACHED_LISTENER = 3
@@ -33,6 +34,8 @@ class Supervisor:
         self._unflushed: list[int] = []  # ids that began sending to nsys, and have not ended
         self._was_refused = self._is_asked_to_finish = False
         self._regions: Regions | None = None
+        self._attachments: Attachments | None = None
+        self._program = settings.first
         self._census = Census(settings)
         # The kinds of message. Each handler gets the id of the process first.
         handlers: dict[str, Callable[..., object]] = {
@@ -42,16 +45,51 @@ class Supervisor:
             "ends": self._process_ends,
             "refuses": lambda pid: setattr(self, "_was_refused", True),
             "finish": lambda pid: setattr(self, "_is_asked_to_finish", True),
+            "describe": self._describe,
             **self._census.handlers,
         }
         if settings.has_regions:
-            from nvtxauto._run.regions import Regions
+            handlers |= self._prepare_captures()
+        self._server = Server(listener, handlers)
 
-            self._regions = regions = Regions(self._options, self._output)
-            self._notes = regions.notes
-            handlers["window"] = lambda pid, index: regions.opened_windows.add(index)
-            handlers |= {"open": regions.open, "observe": regions.observe, "close": regions.close}
-        self._server = Server(listener, handlers, slow=("open", "close"))
+    def _prepare_captures(self) -> dict[str, Callable[..., object]]:
+        from nvtxauto._run.attachment import Attachments
+        from nvtxauto._run.followers import Followers
+        from nvtxauto._run.regions import Regions
+
+        followers = Followers()
+        self._regions = regions = Regions(self._options, self._output, followers, self._census)
+        self._attachments = attachments = Attachments(followers, regions, self._census)
+        self._notes = regions.notes
+
+        def hung_up(pid: int) -> None:
+            attachments.hung_up(pid)
+            regions.descendants.hung_up(pid)
+
+        handlers: dict[str, Callable[..., object]] = {
+            "window": lambda pid, index: regions.opened_windows.add(index),
+            "has-tool": regions.has_tool,
+            "open": regions.open,
+            "observe": regions.observe,
+            "close": regions.close,
+            "hung-up": hung_up,
+        }
+        return handlers | followers.handlers | attachments.handlers
+
+    def _describe(self, visitor: int, target: int) -> dict[str, Any]:
+        """Tell `nvtxauto attach` about the run, if `target` is a process of it."""
+        self._server.pids.discard(visitor)
+        own = {system.pid(), *self._server.pids}
+        if own.isdisjoint([target, *system.ancestors_of(target)]):
+            return {}
+        tool = self._regions and self._regions.nsys_tool
+        return {
+            "version": VERSION,
+            "settings": self._settings.encode(),
+            "is_member": target in own,
+            "program": self._program if target == system.pid() else target,
+            "nsys_library": tool[0] if tool else "",
+        }
 
     def wait_for_child(self, child: int, signals: int) -> int:
         """Return the exit status of the program, or minus the signal that killed it."""
@@ -68,6 +106,7 @@ class Supervisor:
             ready = self._server.serve([launch.link, signals])
             if launch.link in ready:
                 launch.read_news()
+                self._program = launch.program or 0
             elif ready:
                 launch.relay_signals()
         if launch.status is None and not launch.has_started:
@@ -94,6 +133,8 @@ class Supervisor:
             system.end_relay()
         try:
             self._server.catch_up()
+            if self._attachments:
+                self._attachments.end(waits=False)
             if launch:
                 self._end_nsys(launch)
             self._notes += spools.take_other_hosts(output.spool_of(self._output))
@@ -154,14 +195,18 @@ class Supervisor:
         regions.write_all()
         notes = [*notes_on_windows(self._options, self._seen, regions.opened_windows), *self._notes]
         notes += notes_on_gpu(self._options, regions.all)
+        was_attached = self._attachments and self._attachments.has_had_any
         if regions.all:
-            regions.report()
-        elif not notes and system.kind_of(self._output) == "folder":
+            from nvtxauto._run.region_report import report
+
+            report(regions.all, self._output, self._options)
+        elif not notes and not was_attached and system.kind_of(self._output) == "folder":
             remedy = (
                 "Check that the command starts a Python that has nvtxauto, and that --ranks and "
                 "--no-children let it be traced"
                 if self._options.window
-                else "Put `with nvtxauto.region(NAME):` around the code of interest"
+                else "Put `with nvtxauto.region(NAME):` around the code of interest, or use "
+                "`nvtxauto attach` while the program runs"
             )
             say(f"no region was captured, so there is no trace. {remedy}")
         say_all(notes, self._options.quiet)

@@ -10,6 +10,7 @@ __builtins__ = system.UNPATCHED
 
 _PLACEHOLDERS = "%p (process id), %h (host), %q{VAR} (variable) or %% (a percent sign)"
 _DEFAULT_STEM = "nvtxauto-"
+_LONGEST_STEM = 120  # bytes; the rest of a file name's 255 is left for numbers and suffixes
 _ELSEWHERE = "choose another place with -o"
 
 
@@ -40,6 +41,20 @@ def claim(
 def spool_of(output: str) -> str:
     """Return a trace's spool. That of a directory stays empty, and marks it as in use."""
     return f"{output}/.spool" if system.kind_of(output) == "folder" else f"{output}.spool"
+
+
+def stem_for(region: str) -> str:
+    """Return what the files of a region or window are called. Not for use inside the program."""
+    import re
+
+    plain = re.sub(r"[^\w.+=@,-]+", "_", region).lstrip(".-")
+    return plain.encode()[:_LONGEST_STEM].decode(errors="ignore") or "region"
+
+
+def beside_report(path: str) -> str:
+    """Return the trace that `-o` stands for where nsys writes a report of the same stem."""
+    stem = path.removesuffix(".nsys-rep").removesuffix(".sqlite")
+    return path if path.endswith("/") else f"{stem}.sqlite"
 
 
 def release(output: str) -> None:

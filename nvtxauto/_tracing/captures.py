@@ -16,10 +16,9 @@ import sys
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import say
-from nvtxauto._native import _hook
 from nvtxauto._storage.spool import has_logs
-from nvtxauto._tracing import regions, tracer
-from nvtxauto._tracing.annotations import annotate, end_range, start_range
+from nvtxauto._tracing import following, regions, tracer
+from nvtxauto._tracing.annotations import annotate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,6 +71,7 @@ class Run:
         self._pid, self._library = system.pid(), tracer.prepare(options)
         names = ("NSYS_", "QUADD_", "NVTXAUTO_NSYS_")
         self._variables = {k: v for k, v in system.variables().items() if k.startswith(names)}
+        self.follower: following.Follower | None = None
         self._on_region = on_region
         self._unawaited: list[Awaitable[object]] = []
         self._windows: dict[int, Block] = {}
@@ -92,6 +92,17 @@ class Run:
             tracer.watch(self.options.window, self._open_window, self._close_window)
         tracer.filter_manual(self.options)
         regions.runs.append(self)
+        if self.channel and self.directory:
+            self.follower = following.follower_of(self.channel) or self._follow(self.channel)
+
+    def _follow(self, channel: Channel) -> following.Follower:
+        """Nobody can call on the first process of `nsys_profile`, so only its forks listen."""
+        follower = following.Follower(channel, lambda: self.before_capture(), self.options.children)
+        if self.is_launched:
+            if self._library:
+                channel.tell("has-tool", self._library, self._variables)
+            follower.listen(asks=bool(self.folder))  # The first process has no ancestor to follow.
+        return follower
 
     def end(self, waits: bool = True) -> None:
         """Take no more blocks, and close a capture that is still open.
@@ -108,6 +119,8 @@ class Run:
                 capture.notes.append(("cut-short", "", "the run ended before the region did"))
             ended = capture.close(0, waits)
             self.deliver(ended if was_open else None)
+        if self.follower and not any(run.follower is self.follower for run in regions.runs):
+            self.follower.end()
 
     def block(self, request: dict[str, Any]) -> Block:
         return Block(self, request, annotate(request["name"]))
@@ -130,7 +143,9 @@ class Run:
         pid = system.pid()
         folder = self.folder or ("" if pid == self._pid else f"pid{pid}")
         library = self._library and tracer.tool_here()
-        spool, fork_spool = self.channel.ask("open", request, folder, library, self._variables)
+        spool, fork_spool = self.channel.ask(
+            "open", request, folder, library, self._variables, self.options.values()
+        )
         return spool, fork_spool
 
     def cuda_context(self) -> int:
@@ -167,17 +182,16 @@ class Run:
                 await self._unawaited.pop(0)
 
     def _open_window(self, index: int) -> None:
-        function, first, last = self.options.window[index]
-        name = f"{function}:{first}" if first == last else f"{function}:{first}-{last}"
+        window = following.Window(self.options.window[index])
+        name = window.name
         with _Guard(f"--window {name!r} was not captured", self):
             assert self.channel
             self.channel.tell("window", index)
-            block = self._windows[index] = Block(self, regions.make_request(name), _Span(name))
+            block = self._windows[index] = Block(self, regions.make_request(name), window)
             block.enter()
             joined = block.capture
             if joined and joined.opener is block:
-                pattern = function.encode(errors="backslashreplace")
-                _hook.state(b"window", b"pattern", pattern, b"first", b"%d" % first)
+                window.state_first_call()
             if joined and joined.is_ours and joined.run is self and joined.opener is not block:
                 holder = joined.opener.request["name"]
                 text = f"--window {name!r} opened inside {holder!r}, and is part of that trace"
@@ -209,19 +223,6 @@ class _Guard:
         return True
 
 
-class _Span:
-    """A window's range. Its calls may have different callers and threads, so it cannot nest."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __enter__(self) -> None:
-        self._id = start_range(self._name)
-
-    def __exit__(self, *exception: object) -> None:
-        end_range(self._id)
-
-
 class Capture:
     """`open` and `close` are slow, and the rest is quick. `leave` and `close` can be repeated."""
 
@@ -240,18 +241,27 @@ class Capture:
         # The hook notices the end of an inherited capture too, but only after some calls.
         if _inherited and _inherited.is_started and not has_logs(_inherited.spool or ""):
             _inherited.stop()
-        if self.run.directory and tracer.current() is None and self.run.before_capture():
+        if self.run.directory and following.is_free() and self.run.before_capture():
             self.is_ours = True  # so that the supervisor hears of the end, if the wait is cut short
             try:
-                spool, tracer.fork_spool = self.run.ask_to_open(self.opener.request)
+                spool, fork_spool = self.run.ask_to_open(self.opener.request)
             except Error as error:
                 self.is_ours = False
                 self.run.warn(f"region {self._name!r} was not captured: {error}")
             else:
-                self.is_ours = tracer.fork_spool is not None
-                self._tracer = tracer.Tracer(self.run.options, spool, awaits_torch=False)
+                self.is_ours = fork_spool is not None
+                self._prepare_tracer(spool, fork_spool)
         if self.run.options.cuda_profiler:
             self._is_profiling = self.run.call_cuda("--cuda-profiler", "start_profiler", context)
+
+    def _prepare_tracer(self, spool: str | None, fork_spool: str | None) -> None:
+        follower = self.run.follower
+        if follower:
+            follower.make_way()
+        if fork_spool or tracer.current() is None:  # else an attachment has nsys, and annotates
+            self._tracer = tracer.Tracer(self.run.options, spool, awaits_torch=False)
+        if fork_spool and self._tracer and follower:
+            tracer.fork_spool, follower.bequest = fork_spool, (fork_spool, self._tracer)
 
     def begin(self) -> None:
         """Switch automatic annotation on. That is best done on the block's own thread."""
@@ -299,7 +309,9 @@ class Capture:
                         self._is_profiling = False
                         self.run.call_cuda("--cuda-profiler", "stop_profiler", context)
                 finally:
-                    _capture = tracer.fork_spool = None
+                    _capture = None
+                    if self.is_ours and self.run.follower:
+                        tracer.fork_spool = self.run.follower.bequest = None
                     self._report(waits)
         return self._ended
 
@@ -314,7 +326,7 @@ class Capture:
             self.notes.append(("overlap", "", text))
         if self._tracer and self._has_begun:
             self._tracer.seen.notes += self.notes
-            channel.tell("observe", self.run.options.values(), vars(self._tracer.seen))
+            channel.tell("observe", vars(self._tracer.seen))
         try:
             self._ended = channel.ask("close") if waits else None
         except Error as error:

@@ -9,7 +9,7 @@ from nvtxauto._base.notes import say
 from nvtxauto._base.options import NSYS_PROFILE, Options, check_scope
 from nvtxauto._run.start import detach, finish_detached
 from nvtxauto._storage import output as outputs
-from nvtxauto._tracing import regions, tracer
+from nvtxauto._tracing import following, regions
 from nvtxauto._tracing.annotations import annotate
 from nvtxauto._tracing.captures import Block, Run, off_loop
 from nvtxauto._tracing.decorators import kind_of, name_of
@@ -111,10 +111,10 @@ class _OwnSupervisor(Channel):
             say(str(arguments[-1]))
         return bool(self._supervisor) and Channel.tell(self, kind, *arguments)
 
-    def ask(self, kind: str, *arguments: object) -> Any:
+    def ask(self, kind: str, *arguments: object, patience_ns: int = 0) -> Any:
         if not self._supervisor:
             self._start()
-        return Channel.ask(self, kind, *arguments)
+        return Channel.ask(self, kind, *arguments, patience_ns=patience_ns)
 
     def finish(self) -> None:
         if self._supervisor and self._settings.first == system.pid():
@@ -129,7 +129,7 @@ class _Call:
     def __init__(self, options: Options, request: dict[str, Any], on_region: _Callback) -> None:
         self._outer_context = regions.run_of_context.get()
         self._run: Run | None = None
-        if not tracer.current() or any(run.directory for run in regions.runs):
+        if following.is_free() or any(run.directory for run in regions.runs):
             self._run = self._make_run(options, on_region)
         elif not options.quiet:
             _say_once(

@@ -8,7 +8,7 @@ import sys
 from nvtxauto._base import VERSION
 from nvtxauto._base.errors import Error, OptionError
 
-COMMANDS = "run exec explain tree calls stats export diff recover doctor".split()
+COMMANDS = "run exec attach explain tree calls stats export diff recover doctor".split()
 _OVERVIEW = """\
 usage: nvtxauto [run] [OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS...]
        nvtxauto COMMAND ...
@@ -18,6 +18,7 @@ Gives every Python call an NVTX range, and turns the trace into a call tree.
 commands:
   run       trace a Python program (the default)
   exec      trace every Python process that a command starts
+  attach    trace a program that is already running
   explain   say what keeps the GPU waiting, and what to change
   tree      print the call tree of one trace or of many ranks
   calls     show each call of a function, and why the slow ones were slow
@@ -33,6 +34,7 @@ examples:
   nvtxauto --torch train.py            with PyTorch's operators and GPU time
   nvtxauto --nsys train.py             under Nsight Systems, with GPU time
   nvtxauto exec -- torchrun train.py   every rank, in one trace
+  nvtxauto attach 1234 --duration 5s   five seconds of a running server
 
 `nvtxauto COMMAND --help` lists a command's options; `--version` gives the version."""
 

@@ -1,6 +1,5 @@
 /* module.c: nvtxauto._native._system, which _system.pyi describes. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "system/listening.h" /* Python.h comes before any system header */
 
 #include "support/os/channel.h"
 #include "support/os/clock.h"
@@ -62,24 +61,25 @@ static PyObject *is_locked(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBool_FromLong(is_kept);
 }
 
-static PyObject *open_address(PyObject *arguments, int (*open_it)(const char *, int *))
+static PyObject *listen_at(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *name;
     int descriptor;
     if (!PyArg_ParseTuple(arguments, "s", &name))
         return NULL;
-    int error = open_it(name, &descriptor);
+    int error = na_channel_listen(name, &descriptor);
     return error ? fail(error) : PyLong_FromLong(descriptor);
-}
-
-static PyObject *listen_at(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    return open_address(arguments, na_channel_listen);
 }
 
 static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    return open_address(arguments, na_channel_connect);
+    const char *name;
+    unsigned user = 0;
+    int descriptor;
+    if (!PyArg_ParseTuple(arguments, "s|I", &name, &user))
+        return NULL;
+    int error = na_channel_connect(name, user, &descriptor);
+    return error ? fail(error) : PyLong_FromLong(descriptor);
 }
 
 static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -87,8 +87,10 @@ static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)
     int listener, connection, process;
     if (!PyArg_ParseTuple(arguments, "i", &listener))
         return NULL;
-    int error = na_channel_accept(listener, &connection, &process);
-    return error ? fail(error) : Py_BuildValue("ii", connection, process);
+    bool is_trusted;
+    int error = na_channel_accept(listener, &connection, &process, &is_trusted);
+    return error ? fail(error)
+                 : Py_BuildValue("iiO", connection, process, is_trusted ? Py_True : Py_False);
 }
 
 static PyObject *send_message(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -108,7 +110,8 @@ static PyObject *receive_message(PyObject *Py_UNUSED(module), PyObject *argument
 {
     int connection, error;
     uint64_t length = 0;
-    if (!PyArg_ParseTuple(arguments, "i", &connection))
+    unsigned long long patience_ns = 0, start = na_clock_monotonic_ns();
+    if (!PyArg_ParseTuple(arguments, "i|K", &connection, &patience_ns))
         return NULL;
     do {
         if (PyErr_CheckSignals() < 0)
@@ -118,7 +121,9 @@ static PyObject *receive_message(PyObject *Py_UNUSED(module), PyObject *argument
         if (!error)
             error = na_channel_receive(connection, &length, sizeof length);
         PyEval_RestoreThread(state);
-    } while (error == EAGAIN);
+    } while (error == EAGAIN && (!patience_ns || na_clock_monotonic_ns() - start < patience_ns));
+    if (error == EAGAIN)
+        return PyBytes_FromString("");
     PyObject *message = error ? fail(error) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
     if (message && (error = na_channel_receive(connection, PyBytes_AS_STRING(message), length)))
         Py_SETREF(message, fail(error));
@@ -288,6 +293,7 @@ static PyMethodDef functions[] = {
 };
 
 static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, na_listening_add},
 #ifdef Py_mod_multiple_interpreters
     /* So that in a subinterpreter it is the hook that refuses, in its own words. */
     {Py_mod_multiple_interpreters, Py_MOD_PER_INTERPRETER_GIL_SUPPORTED},

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -38,16 +37,12 @@ static int open_socket(const char *name, bool binds, int *descriptor)
     return *descriptor < 0 ? EMFILE : 0;
 }
 
-/* Returns the peer's process id. Anyone can use an abstract address, so a stranger is closed out,
- * which gives -1. */
-static int checked_peer(int connection)
+static bool is_peer_trusted(int connection, unsigned user, int *process)
 {
-    struct ucred peer;
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-        (peer.uid == geteuid() || peer.uid == 0))
-        return peer.pid;
-    close(connection);
-    return -1;
+    struct ucred peer = {0};
+    int failed = getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    *process = peer.pid;
+    return !failed && (peer.uid == geteuid() || peer.uid == 0 || peer.uid == user);
 }
 
 int na_channel_listen(const char *name, int *listener)
@@ -55,23 +50,27 @@ int na_channel_listen(const char *name, int *listener)
     return open_socket(name, true, listener);
 }
 
-int na_channel_accept(int listener, int *connection, int *process)
+int na_channel_accept(int listener, int *connection, int *process, bool *is_trusted)
 {
-    do {
-        *connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-        if (*connection < 0)
-            return errno;
-    } while ((*process = checked_peer(*connection)) < 0);
-    return 0;
+    while ((*connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0) {
+        *is_trusted = is_peer_trusted(*connection, 0, process);
+        if (*is_trusted || geteuid() == 0)
+            return 0;
+        close(*connection);
+    }
+    return errno;
 }
 
-int na_channel_connect(const char *name, int *connection)
+int na_channel_connect(const char *name, unsigned user, int *connection)
 {
-    int error = open_socket(name, false, connection);
+    int process, error = open_socket(name, false, connection);
     if (error)
         return error;
     fcntl(*connection, F_SETFL, 0);
-    return checked_peer(*connection) < 0 ? EACCES : 0;
+    if (is_peer_trusted(*connection, user, &process))
+        return 0;
+    close(*connection);
+    return EACCES;
 }
 
 int na_channel_send(int connection, const void *bytes, size_t length)

@@ -1,0 +1,152 @@
+"""The supervisor's side of `nvtxauto attach`: one capture of all processes, for a visitor.
+
+The visitor makes the spool, polls, and writes the trace. The capture ends when it says so, when its
+windows have closed, when the program ends, or when the visitor is gone.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from nvtxauto._base import system
+from nvtxauto._base.errors import Error
+from nvtxauto._base.notes import Note
+from nvtxauto._base.options import Options
+from nvtxauto._run.advice import notes_on_windows
+from nvtxauto._run.followers import Call, Followers
+
+if TYPE_CHECKING:
+    from nvtxauto._run.census import Census
+    from nvtxauto._run.regions import Regions
+
+
+class _Attachment:
+    def __init__(self, visitor: int, call: Call, report: str) -> None:
+        self.visitor, self.call, self.report = visitor, call, report
+        self.inside: set[tuple[int, int]] = set()  # processes, and the windows that they are in
+        self.opened: set[int] = set()
+        self.notes: list[Note] = []
+        self.has_nsys = self.is_over = False
+
+
+class Attachments:
+    """A program that was started without us has neither `regions` nor a `census`."""
+
+    def __init__(
+        self, followers: Followers, regions: Regions | None = None, census: Census | None = None
+    ) -> None:
+        self._followers, self._regions, self._census = followers, regions, census
+        self._current: _Attachment | None = None
+        self._lock = threading.Lock()
+        self.has_had_any = False
+        self.handlers: dict[str, Callable[..., object]] = {
+            "attach": self._attach,
+            "progress": self._progress,
+            "detach": self._detach,
+            "window-opens": self._window_opens,
+            "window-closes": self._window_closes,
+        }
+
+    def end(self, waits: bool = True) -> None:
+        """End the capture. The visitor can still fetch its outcome."""
+        with self._lock:
+            if self._current:
+                self._end(self._current, waits)
+
+    def hung_up(self, pid: int) -> None:
+        self._followers.hung_up(pid)
+        if self._current and self._current.visitor == pid:
+            threading.Thread(target=self._detach, args=(pid,), daemon=True).start()
+
+    def _attach(self, visitor: int, values: dict[str, Any], only: int, paths: list[str]) -> None:
+        """`only` is the one process that is wanted, or 0. `paths` are the spool and the report."""
+        options, census = Options.of(values), self._census
+
+        def wants(pid: int) -> bool:
+            rank = census.rank_of(pid) if census and options.ranks else None
+            return only in (0, pid) and (rank in options.ranks or not options.ranks)
+
+        with self._lock:
+            if self._current and not self._current.is_over:
+                raise Error(
+                    f"process {self._current.visitor} is attached to this program already. Wait "
+                    "for it, or end it"
+                )
+            by_nsys = bool(self._regions and self._regions.nsys_tool)
+            call = Call(paths[0], options, wants, by_nsys, is_recording=False)
+            attachment = _Attachment(visitor, call, paths[1])
+            if not options.window:
+                self._record(attachment)
+            self._current, self.has_had_any = attachment, True
+            self._followers.summon(call)
+
+    def _record(self, attachment: _Attachment) -> None:
+        if self._regions and attachment.call.by_nsys and not attachment.has_nsys:
+            self._regions.lend_nsys(attachment.report)
+            attachment.has_nsys = True
+        attachment.call.is_recording = True
+
+    def _progress(self, visitor: int) -> tuple[int, list[int], dict[int, str], bool]:
+        """Return how many have joined, who is awaited, who has failed, and whether it is over."""
+        attachment = self._of(visitor)
+        call = attachment.call
+        is_deserted = bool(call.joined) and not any(map(system.is_alive, list(call.joined)))
+        has_closed = (
+            0 < len(attachment.opened) == len(call.options.window) and not call.is_recording
+        )
+        is_over = attachment.is_over or is_deserted or has_closed
+        return len(call.joined), self._followers.awaited(call), dict(call.failures), is_over
+
+    def _detach(self, visitor: int) -> object:
+        """Return what the processes saw, the notes, and whether anything was recorded."""
+        with self._lock:
+            attachment = self._of(visitor)
+            self._end(attachment)
+        call = attachment.call
+        seen = list(call.seen.values())
+        notes = [*attachment.notes, *call.notes()]
+        notes += notes_on_windows(call.options, seen, attachment.opened)
+        has_recorded = bool(attachment.opened or not call.options.window)
+        return list(map(vars, seen)), [note.fields() for note in notes], has_recorded
+
+    def _of(self, visitor: int) -> _Attachment:
+        if self._current is None or self._current.visitor != visitor:
+            raise Error("another process has attached meanwhile")
+        return self._current
+
+    def _end(self, attachment: _Attachment, waits: bool = True) -> None:
+        if attachment.is_over:
+            return
+        attachment.is_over, call = True, attachment.call
+        if call.is_recording:
+            call.late.update(pid for pid in self._followers.awaited(call) if pid not in call.joined)
+        self._followers.dismiss(call, waits=waits)
+        if self._regions and attachment.has_nsys:
+            attachment.notes += self._regions.take_back_nsys()
+        if self._census and call.options.children:
+            attachment.notes += self._census.missing_beneath(system.pid())
+
+    def _window_opens(self, pid: int, index: int) -> None:
+        with self._lock:
+            attachment = self._current
+            if attachment is None or attachment.is_over:
+                raise Error("nobody is attached")
+            try:
+                self._record(attachment)
+            except Error as error:
+                attachment.notes.append(Note("not-traced", "", str(error)))
+                self._end(attachment, waits=False)
+                raise
+            attachment.inside.add((pid, index))
+            attachment.opened.add(index)
+            self._followers.refresh()
+        self._followers.settle(attachment.call, busy=pid)
+
+    def _window_closes(self, pid: int, index: int) -> None:
+        with self._lock:
+            if attachment := self._current:
+                attachment.inside.discard((pid, index))
+                attachment.call.is_recording = bool(attachment.inside)
+                self._followers.refresh()

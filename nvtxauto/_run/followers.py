@@ -1,0 +1,201 @@
+"""Has processes record for captures that they did not open. `_tracing/following.py` obeys.
+
+Orders are never queued. They are worked out anew from the calls that are open, and a process whose
+state differs from them is rung for. So one that answers late still does the right thing.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from nvtxauto._base import system
+from nvtxauto._base.notes import Note
+from nvtxauto._base.options import Options
+from nvtxauto._run.advice import Observed
+
+PATIENCE = 0.5  # seconds, for a process to answer. One that did not is not waited for again.
+_MOST_NAMED = 8
+
+
+@dataclass(eq=False)
+class Call:
+    """A capture's call on the processes that it `wants`."""
+
+    spool: str
+    options: Options
+    wants: Callable[[int], bool]
+    by_nsys: bool = False
+    is_recording: bool = True  # else they only watch for its windows
+    seen: dict[int, Observed] = field(default_factory=dict)
+    joined: dict[int, list[int]] = field(default_factory=dict)  # with the lineage of each
+    late: set[int] = field(default_factory=set)
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def notes(self) -> list[Note]:
+        notes = []
+        if self.late:
+            text = (
+                f"{named(self.late)} did not answer in time, so some calls or all are missing. A "
+                "process cannot answer while it is stopped, or while C code holds its GIL: "
+                "`py-spy dump` shows where. Else, capture for longer"
+            )
+            notes.append(Note("no-answer", "", text))
+        for cause in dict.fromkeys(self.failures.values()):
+            who = named([pid for pid, each in self.failures.items() if each == cause])
+            notes.append(Note("not-traced", cause, f"{who}: {cause}"))
+        return notes
+
+
+@dataclass
+class _Follower:
+    ancestors: list[int]  # as they were when it began, the parent first
+    thread: int = 0  # its listener
+    holds: dict[str, bool] = field(default_factory=dict)  # spools, and whether it records there
+    is_connected: bool = True
+    is_silent: bool = False
+
+
+class Followers:
+    """Any thread may call anything. Those that wait must leave the server free to serve."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._all: dict[int, _Follower] = {}
+        self._calls: list[Call] = []  # that are open, oldest first
+        self._by_spool: dict[str, Call] = {}  # also those that wait for the last answers
+        self.handlers: dict[str, Callable[..., object]] = {
+            "listens": self._listens,
+            "orders": self._orders,
+            "obeyed": self._obeyed,
+            "stops-listening": self._forget,
+        }
+
+    def pids(self) -> list[int]:
+        with self._changed:
+            return list(self._all)
+
+    def lineage_of(self, pid: int) -> list[int]:
+        """Return the process and its ancestors, the nearest first."""
+        follower = self._all.get(pid)
+        return [pid, *(follower.ancestors if follower else ())]
+
+    def summon(self, call: Call) -> None:
+        with self._changed:
+            self._calls.append(call)
+            self._by_spool[call.spool] = call
+            self.refresh()
+
+    def dismiss(self, call: Call, busy: int = 0, waits: bool = True) -> None:
+        """`busy` waits for this itself."""
+        with self._changed:
+            if call not in self._calls:
+                return
+            self._calls.remove(call)
+            self.refresh()
+            if waits:
+                self.settle(call, busy)
+            del self._by_spool[call.spool]
+
+    def refresh(self) -> None:
+        """Ring for every process that is not as it should be."""
+        with self._changed:
+            for pid, follower in list(self._all.items()):
+                if follower.holds != self._wanted(pid):
+                    self._ring(pid, follower)
+            self._changed.notify_all()
+
+    def awaited(self, call: Call, busy: int = 0) -> list[int]:
+        """Return the processes that have yet to do what `call` asks."""
+        with self._changed:
+            is_open = call in self._calls
+            return [
+                pid
+                for pid, follower in self._all.items()
+                if follower.holds.get(call.spool)
+                != (call.is_recording if is_open and call.wants(pid) else None)
+                and pid != busy
+            ]
+
+    def settle(self, call: Call, busy: int = 0) -> None:
+        """Wait for them, but not for long."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: all(self._all[pid].is_silent for pid in self.awaited(call, busy)), PATIENCE
+            )
+            for pid in self.awaited(call, busy):
+                if not system.is_alive(pid):
+                    del self._all[pid]
+                    continue
+                self._all[pid].is_silent = True
+                if call in self._calls:
+                    call.late.add(pid)
+
+    def hung_up(self, pid: int) -> None:
+        """The process has ended or called exec, or is a daemon that has closed its descriptors."""
+        with self._changed:
+            if follower := self._all.get(pid):
+                follower.is_connected = False
+                self._ring(pid, follower)
+                self._changed.notify_all()
+
+    def _ring(self, pid: int, follower: _Follower) -> None:
+        # One that is connected lacks a listener only while it forks, and then says so.
+        if not system.ring(pid, follower.thread) and not follower.is_connected:
+            del self._all[pid]
+
+    def _wanted(self, pid: int) -> dict[str, bool]:
+        return {call.spool: call.is_recording for call in self._calls if call.wants(pid)}
+
+    def _listens(self, pid: int, thread: int, forebears: list[int], holds: dict[str, bool]) -> None:
+        with self._changed:
+            follower = self._all.get(pid)
+            if follower is None or not follower.is_connected:
+                eldest, *known = self.lineage_of(forebears[-1]) if forebears else [pid]
+                ancestors = [*forebears, *(known or system.ancestors_of(eldest))]
+                follower = self._all[pid] = _Follower(ancestors)
+            follower.thread = thread
+            self._obeyed(pid, holds, {}, {})
+            if holds != self._wanted(pid):
+                system.ring(pid, thread)
+
+    def _orders(self, pid: int) -> dict[str, tuple[dict[str, Any], bool, bool]]:
+        with self._changed:
+            if follower := self._all.get(pid):
+                follower.is_connected, follower.is_silent = True, False
+            calls = [call for call in self._calls if call.wants(pid)]
+            for call in calls:
+                system.give(call.spool, system.user_of(pid))
+            return {c.spool: (c.options.values(), c.is_recording, c.by_nsys) for c in calls}
+
+    def _obeyed(
+        self,
+        pid: int,
+        holds: dict[str, bool],
+        seen: dict[str, dict[str, Any]],
+        failures: dict[str, str],
+    ) -> None:
+        with self._changed:
+            if follower := self._all.get(pid):
+                follower.holds = holds
+            for spool, call in self._by_spool.items():
+                if spool in holds:
+                    call.joined[pid] = self.lineage_of(pid)
+                if spool in seen:
+                    call.seen[pid] = Observed(**seen[spool])
+                if spool in failures:
+                    call.failures[pid] = failures[spool]
+            self._changed.notify_all()
+
+    def _forget(self, pid: int) -> None:
+        with self._changed:
+            self._all.pop(pid, None)
+            self._changed.notify_all()
+
+
+def named(pids: Collection[int]) -> str:
+    first = ", ".join(map(str, sorted(pids)[:_MOST_NAMED]))
+    more = f" and {len(pids) - _MOST_NAMED:,} more" if len(pids) > _MOST_NAMED else ""
+    return f"process{'es' if len(pids) > 1 else ''} {first}{more}"

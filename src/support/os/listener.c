@@ -1,0 +1,100 @@
+#include "support/os/listener.h"
+
+#include "support/os/clock.h"
+#include "support/os/threads.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    RING = SIGURG, /* which does nothing to a thread that has got a listener's old id */
+    WATCH_INTERVAL_NS = 100000000,
+    EXIT_INTERVAL_NS = 20000,
+};
+
+static _Atomic int listener; /* a thread goes on for as long as this is its id */
+static _Atomic int watched = -1;
+static void (*answer_ring)(void);
+static sem_t has_begun;
+
+static int signal_thread(int process, int thread, int number)
+{
+    return syscall(SYS_tgkill, process, thread, number) == 0 ? 0 : errno;
+}
+
+static bool wait_for_news(void)
+{
+    sigset_t ring;
+    sigemptyset(&ring);
+    sigaddset(&ring, RING);
+    const struct timespec interval = {0, WATCH_INTERVAL_NS};
+    if (sigtimedwait(&ring, NULL, watched < 0 ? NULL : &interval) == RING)
+        return true;
+    /* Asked for no event, poll still reports a hang-up, and a descriptor that has been closed. */
+    return poll(&(struct pollfd){.fd = watched}, 1, 0) > 0;
+}
+
+static void *keep_listening(void *unused)
+{
+    int own = (int)na_os_thread_id();
+    prctl(PR_SET_NAME, "nvtxauto");
+    listener = own;
+    sem_post(&has_begun);
+    while (listener == own)
+        if (wait_for_news() && listener == own)
+            answer_ring();
+    return unused;
+}
+
+static void after_fork_in_child(void)
+{
+    listener = 0;
+    watched = -1;
+}
+
+int na_listener_start(void (*answer)(void))
+{
+    if (!answer_ring) {
+        if (!na_os_at_fork(NULL, NULL, after_fork_in_child))
+            return 0;
+        answer_ring = answer;
+    }
+    if (!listener && sem_init(&has_begun, 0, 0) == 0 && na_os_thread_start_detached(keep_listening))
+        while (sem_wait(&has_begun) < 0 && errno == EINTR)
+            continue;
+    return listener;
+}
+
+void na_listener_watch(int connection)
+{
+    int thread = listener;
+    /* A listener that waits without a timeout must wake, to begin watching. */
+    if (atomic_exchange(&watched, connection) < 0 && connection >= 0 && thread &&
+        thread != (int)na_os_thread_id())
+        signal_thread(getpid(), thread, RING);
+}
+
+int na_listener_stop(uint64_t patience_ns)
+{
+    int thread = atomic_exchange(&listener, 0);
+    if (thread && thread != (int)na_os_thread_id()) {
+        uint64_t end = na_clock_monotonic_ns() + patience_ns;
+        for (int number = RING; signal_thread(getpid(), thread, number) == 0; number = 0) {
+            if (na_clock_monotonic_ns() > end)
+                break;
+            na_os_sleep_ns(EXIT_INTERVAL_NS);
+        }
+    }
+    return thread;
+}
+
+int na_listener_ring(int process, int thread)
+{
+    return signal_thread(process, thread, RING);
+}

@@ -1,0 +1,110 @@
+/* Between rings the listener has no thread state, so Python knows nothing of it.
+ *
+ * From 3.12 on, os.fork warns if the system counts a second thread. So the listener ends before
+ * the main thread forks. Some releases count only after the handlers of a fork have run, so it
+ * comes back through a pending call, once os.fork has returned. */
+#include "system/listening.h"
+
+#include "support/os/listener.h"
+#include "support/os/threads.h"
+
+#include <stdatomic.h>
+
+enum {
+    PATIENCE_NS = 100000000 /* for a listener that is in the middle of an answer */
+};
+
+static _Atomic(PyObject *) on_ring, on_return; /* they are set once, and kept for good */
+static bool has_stepped_aside;                 /* only the main thread uses it */
+
+static void answer(void)
+{
+    if (!Py_IsInitialized())
+        return;
+    PyGILState_STATE before = PyGILState_Ensure();
+    Py_XDECREF(PyObject_CallNoArgs(on_ring));
+    PyErr_Clear();
+    PyGILState_Release(before);
+}
+
+static PyObject *start_listener(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *ring, *comeback;
+    if (!PyArg_ParseTuple(arguments, "OO", &ring, &comeback))
+        return NULL;
+    if (!on_ring) {
+        on_return = Py_NewRef(comeback);
+        on_ring = Py_NewRef(ring);
+    }
+    return PyLong_FromLong(na_listener_start(answer));
+}
+
+static bool stop(void)
+{
+    PyThreadState *state = PyEval_SaveThread();
+    int thread = na_listener_stop(PATIENCE_NS);
+    PyEval_RestoreThread(state);
+    return thread != 0;
+}
+
+static PyObject *stop_listener(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    stop();
+    Py_RETURN_NONE;
+}
+
+static PyObject *watch_connection(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int connection;
+    if (!PyArg_ParseTuple(arguments, "i", &connection))
+        return NULL;
+    na_listener_watch(connection);
+    Py_RETURN_NONE;
+}
+
+static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    if (on_ring && na_os_thread_is_main())
+        has_stepped_aside = stop();
+    Py_RETURN_NONE;
+}
+
+/* An exception here is that of a signal handler, and so the program's. */
+static int come_back(void *Py_UNUSED(nothing))
+{
+    PyObject *result = PyObject_CallNoArgs(on_return);
+    Py_XDECREF(result);
+    if (!result && PyErr_ExceptionMatches(PyExc_RecursionError))
+        PyErr_Clear();
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    bool is_due = na_os_thread_is_main() && has_stepped_aside;
+    if (is_due && Py_AddPendingCall(come_back, NULL) < 0 && come_back(NULL) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *ring(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int process, thread;
+    if (!PyArg_ParseTuple(arguments, "ii", &process, &thread))
+        return NULL;
+    return PyBool_FromLong(na_listener_ring(process, thread) == 0);
+}
+
+int na_listening_add(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"listener_after_fork", after_fork, METH_NOARGS, NULL},
+        {"listener_before_fork", before_fork, METH_NOARGS, NULL},
+        {"ring", ring, METH_VARARGS, NULL},
+        {"start_listener", start_listener, METH_VARARGS, NULL},
+        {"stop_listener", stop_listener, METH_NOARGS, NULL},
+        {"watch_connection", watch_connection, METH_VARARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
