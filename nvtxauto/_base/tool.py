@@ -37,6 +37,11 @@ def is_nsys(library: str | None) -> bool:
     return system.split(library or "")[1] == _NSYS_LIBRARY
 
 
+def nsys_follows_forks() -> bool:
+    """Tell whether nsys has --trace-fork-before-exec=true, which it passes on in this variable."""
+    return system.variable("QUADD_FORK_UNSAFE") == "1"
+
+
 def offer_recorder() -> None:
     """Make other libraries' first NVTX call find the recorder, unless there is another tool."""
     if outside_tool() is None:

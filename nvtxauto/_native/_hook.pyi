@@ -46,6 +46,9 @@ def flush_at_sudden_exit(
     """
 
 def flush_and_die(number: int, frame: object, /) -> None: ...
+def flush_in_fork() -> None:
+    """Make `flush_at_sudden_exit` hold for this new child too. Otherwise a child ends at once."""
+
 def flush_after_python() -> None:
     """Have nsys write out its buffers once the interpreter has shut down."""
 

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 __builtins__ = system.UNPATCHED
 
+_installed: LastFlush | None = None
+
 
 class LastFlush:
     """Covers `os._exit`, and SIGTERM, SIGHUP and SIGQUIT where they have their default action."""
 
     def __init__(self, channel: Channel | None, before_exit: Callable[[], object]) -> None:
-        self._channel, self._pid = channel, system.pid()
+        global _installed
+        _installed, self._channel, self._pid = self, channel, system.pid()
         # Our handler waits on a spare signal, so that Python still reports theirs as the default:
         # frameworks chain to a handler that they find there, and ours would cut their shutdown
         # short.
@@ -37,3 +40,12 @@ class LastFlush:
         last = sys.__dict__.get("last_value")
         if self._pid == system.pid() and issubclass(type(last), KeyboardInterrupt):
             _hook.flush_after_python()
+
+
+def follow_fork(before_exit: Callable[[], object]) -> None:
+    """Cover a forked child that nsys records. `before_exit` is for one whose parent was not."""
+    if _installed:
+        _installed._pid = system.pid()
+        _hook.flush_in_fork()
+    else:
+        LastFlush(None, before_exit)

@@ -119,9 +119,14 @@ class _Member:
             if not self._settings.options.children:
                 self._tracer, self._is_open = None, False  # The tracer has closed itself.
             elif was_server:
-                self.start(self._settings.spool or self._settings.fork_spool)
+                fork_spool = None if tracer.tool_here() else self._settings.fork_spool
+                self.start(self._settings.spool or fork_spool)
+                if tracer.forked_workers:
+                    tracer.forked_workers.report_from_fork_server(self.channel)
             elif self._tracer or self._run:
                 self._describe()
+                if self._last_flush:
+                    self._last_flush.announce()
         except Error as error:
             say(f"process {system.pid()} is not traced: {error}")
 

@@ -13,6 +13,7 @@ FORK = "fork"
 FORK_SERVER = "fork server"
 TRACKER = "resource tracker"
 SPAWNED = "worker"
+LOADER = "DataLoader worker"
 
 # The most specific first: torchrun under srun sets RANK and inherits SLURM_PROCID.
 _RANK_VARIABLES = (
@@ -70,6 +71,6 @@ def _of_worker(process: object) -> str:
     fields = getattr(process, "__dict__", {})
     target = fields.get("_target")
     if type(target) is type(rank) and target.__module__ == "torch.utils.data._utils.worker":
-        return "DataLoader worker"
+        return LOADER
     name = fields.get("_name")
     return name if isinstance(name, str) and name != "MainProcess" else SPAWNED

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from nvtxauto._tracing.forked_workers import ForkedWorkers
     from nvtxauto._tracing.operators import Collector
 
 __builtins__ = system.UNPATCHED
@@ -59,7 +60,9 @@ _process = {"python": sys.version.split()[0], "version": VERSION}
 _library: str | None = None  # of the outside tool
 _manual_options = Options()
 _operators: Any = None  # the module, once a tracer may need it
-fork_spool: str | None = None  # where forked children record, since nsys takes nothing from them
+_last_flush: Any = None  # the module, if nsys follows forks
+forked_workers: ForkedWorkers | None = None  # if it does not
+fork_spool: str | None = None  # where forked children record, if nsys takes nothing from them
 
 
 def prepare(options: Options) -> str | None:
@@ -74,12 +77,24 @@ def prepare(options: Options) -> str | None:
         tool.takes_batches(library)
     if options.torch and library is None:
         from nvtxauto._tracing import operators as _operators
+    if tool.is_nsys(library) and not (_last_flush or forked_workers):
+        _prepare_forks()
     return library
+
+
+def _prepare_forks() -> None:
+    global _last_flush, forked_workers
+    if tool.nsys_follows_forks():
+        from nvtxauto._tracing import last_flush as _last_flush
+    else:
+        from nvtxauto._tracing.forked_workers import ForkedWorkers
+
+        forked_workers = ForkedWorkers(_uses_gpu)
 
 
 def tool_here() -> str | None:
     """Return the outside tool, unless it takes nothing from this process."""
-    return None if system.is_forked() and tool.is_nsys(_library) else _library
+    return None if forked_workers and system.is_forked() else _library
 
 
 class Tracer:
@@ -272,7 +287,10 @@ class Tracer:
         if failure == system.MISSING:  # The spool itself tells of every other failure.
             self.note("spool-deleted", f"calls are missing: {self.spool} was deleted while in use")
         _observe(self.options, self.seen, self._costs.call_ps if self._costs else 0)
-        self.seen.used_gpu = self.spool is not None and _uses_gpu()
+        if not forked_workers:
+            self.seen.used_gpu = self.spool is not None and _uses_gpu()
+        elif self.options.children:
+            self.seen.notes += forked_workers.notes()
         while self._enclosing and self.spool:
             try:
                 if system.kind_of(enclosing := self._enclosing.pop()):
@@ -296,7 +314,8 @@ def _select(options: Options) -> None:
 
 
 def _configure_hook(options: Options, to_recorder: bool) -> None:
-    batches = not to_recorder and options.delivery == "auto" and tool.takes_batches(_library)
+    # nsys 2026.1 silently loses some of a forked child's batches, if its parent has sent any.
+    may_batch = not to_recorder and not system.is_forked() and options.delivery == "auto"
     compiler = [("collapse", pattern, "") for pattern in _COMPILER] * options.collapse_compiler
     every_rule = rules(options) + compiler + (_operators.CUE_RULES if _operators else [])
     _hook.configure(
@@ -305,7 +324,7 @@ def _configure_hook(options: Options, to_recorder: bool) -> None:
         linenos=options.linenos,
         c_functions=options.annotate_cfuncs,
         own_code=options.own_code,
-        batches=batches,
+        batches=may_batch and tool.takes_batches(_library),
         max_depth=min(options.max_depth, 2**31),
         min_ns=options.min_duration,
         budget=options.budget,
@@ -434,6 +453,11 @@ def unwatch() -> Observed:
     return seen
 
 
+def _close_all() -> None:
+    for tracer in _started[::-1]:
+        tracer.close()
+
+
 def _follow_fork() -> None:
     """The hook has stopped in the child. The tracers that follow it begin again, as new traces."""
     global _lock, _configured, _applied, _switching
@@ -443,6 +467,8 @@ def _follow_fork() -> None:
     _started.clear()
     if _operators:
         _operators.follow_fork()
+    if _last_flush:
+        _last_flush.follow_fork(_close_all)
     if not was_configured:
         return
     try:
@@ -450,7 +476,7 @@ def _follow_fork() -> None:
             last = following[-1]
             keeps_segment = last.spool is not None and last is was_configured
             for tracer in following:
-                tracer.spool = tracer.spool or fork_spool
+                tracer.spool = tracer.spool or (None if tool_here() else fork_spool)
                 tracer.seen, tracer._outermost = Observed(), 0
             _started.extend(following)
             last._resume([], keeps_segment)

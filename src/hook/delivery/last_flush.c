@@ -58,6 +58,12 @@ static PyObject *flush_at_sudden_exit(PyObject *Py_UNUSED(module), PyObject *arg
     return replacement;
 }
 
+static PyObject *flush_in_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    na_os_sudden_exit_adopt();
+    Py_RETURN_NONE;
+}
+
 static PyObject *flush_after_python(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     Py_AtExit(na_os_sudden_exit_flush_before_sigint);
@@ -70,6 +76,7 @@ int na_last_flush_add(PyObject *module)
         {"flush_after_python", flush_after_python, METH_NOARGS, NULL},
         {"flush_and_die", flush_and_die, METH_VARARGS, NULL},
         {"flush_at_sudden_exit", flush_at_sudden_exit, METH_VARARGS, NULL},
+        {"flush_in_fork", flush_in_fork, METH_NOARGS, NULL},
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -133,6 +133,17 @@ void na_tool_each_label(void (*visit)(bool is_domain, const char *name, void *co
         loaded_recorder->each_label(visit, context);
 }
 
+uint32_t na_tool_give_number(void)
+{
+    static uint32_t given;
+    na_os_mutex_lock(&lock);
+    _Atomic uint32_t *number = &na_tool.numbers[na_tool.recorder != NULL];
+    if (*number == 0)
+        *number = ++given;
+    na_os_mutex_unlock(&lock);
+    return *number;
+}
+
 static void void_handles(void)
 {
     na_tool.handles++;
@@ -213,6 +224,7 @@ int na_tool_close_recorder(void)
 void na_tool_after_fork(void)
 {
     lock = (na_os_mutex){0};
+    na_tool.numbers[0] = 0;
     /* nsys restarts its tables in a child, where an old handle would name another string. */
     if (has_outside_tool && !na_tool.recorder)
         void_handles();

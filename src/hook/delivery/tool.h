@@ -16,6 +16,8 @@ typedef struct {
     _Atomic uint32_t verdicts;
     na_nvtx_calls nvtx;
     const na_recorder *recorder; /* NULL unless the recorder is the tool */
+    /* Of the outside tool and of the recorder; 0 until na_tool_number has given one. */
+    _Atomic uint32_t numbers[2];
 } na_tool_state;
 
 extern NA_LOCAL na_tool_state na_tool;
@@ -23,6 +25,17 @@ extern NA_LOCAL na_tool_state na_tool;
 NA_INLINE bool na_tool_is_listening(void)
 {
     return atomic_load_explicit(&na_tool.listening, memory_order_acquire);
+}
+
+uint32_t na_tool_give_number(void);
+
+/* Tells apart, from 1 on, the tools that this process has sent ranges to. Turning from one to the
+ * other and back voids handles, but leaves ranges open. The outside tool counts as a new one after
+ * a fork, since nsys gives the ids of the parent's ranges to others there. */
+NA_INLINE uint32_t na_tool_number(void)
+{
+    uint32_t number = na_tool.numbers[na_tool.recorder != NULL];
+    return NA_LIKELY(number) ? number : na_tool_give_number();
 }
 
 /* The one handle of a domain; nsys counts ranges twice if two threads create it. NULL names

@@ -35,20 +35,9 @@ static _Thread_local push_stack thread_stack;
 static na_os_key stack_key;
 static bool has_stack_key;
 
-/* A process has at most two tools, an outside one and the recorder. It may turn from one to the
- * other and back, which voids handles but leaves ranges open. Returns 1 for the first, else 2. */
-static uint32_t current_tool(void)
-{
-    static _Atomic int first;
-    int kind = na_tool.recorder ? 'r' : 'o';
-    if (NA_UNLIKELY(first == 0))
-        first = kind;
-    return kind == first ? 1 : 2;
-}
-
 static bool is_live(na_span span)
 {
-    return na_tool_is_listening() && span.tool == current_tool();
+    return na_tool_is_listening() && span.tool == na_tool_number();
 }
 
 /* See na_state.interrupt_line. */
@@ -99,7 +88,7 @@ static int send_packed(send_kind kind, na_handle *domain, const na_manual_event 
 {
     if (!na_tool_is_listening())
         return 0;
-    uint32_t tool = current_tool();
+    uint32_t tool = na_tool_number();
     nvtxEventAttributes_t attributes = {
         .version = NVTX_VERSION,
         .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
@@ -248,7 +237,7 @@ PyObject *na_span_to_number(na_span span)
     if (span.tool <= 1)
         return PyLong_FromUnsignedLongLong(span.id);
     char digits[32];
-    (void)snprintf(digits, sizeof digits, "1%016llx", (unsigned long long)span.id);
+    (void)snprintf(digits, sizeof digits, "%x%016llx", span.tool - 1, (unsigned long long)span.id);
     return PyLong_FromString(digits, NULL, 16);
 }
 

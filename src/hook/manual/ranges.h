@@ -12,7 +12,7 @@
 /* A start/end range. */
 typedef struct {
     nvtxRangeId_t id;
-    uint32_t tool; /* 1 or 2, for the process's first or second tool; 0 if it was not sent */
+    uint32_t tool; /* its na_tool_number; 0 if it was not sent */
 } na_span;
 
 /* Until this is true, the functions below do nothing and need not be called. */
@@ -39,8 +39,8 @@ int na_send_start(na_handle *domain, const na_manual_event *event, na_span *out)
 
 void na_send_end(na_handle *domain, na_span span);
 
-/* A span as the int that users hold: 0 if it was not sent, else the tool's id, with bit 64 set
- * for the second tool. */
+/* A span as the int that users hold: 0 if it was not sent, else the tool's id, with the tool's
+ * number less one above its 64 bits. */
 PyObject *na_span_to_number(na_span span);
 int na_span_from_number(PyObject *number, na_span *out);
 

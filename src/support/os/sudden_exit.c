@@ -139,13 +139,24 @@ static void on_normal_exit(void)
         wait_for_the_end();
 }
 
+void na_os_sudden_exit_adopt(void)
+{
+    /* The parent may have been ending as it forked. */
+    ending = 0;
+    watchdog_signal = 0;
+    began_ns = 0;
+    claiming_thread = 0;
+    flushing_thread = 0;
+    relay_thread = na_os_thread_id();
+    owner = na_os_process_id();
+}
+
 void na_os_sudden_exit_install(void (*flush)(void), int relay_signal)
 {
     static const int signals[] = {SIGTERM, SIGHUP, SIGQUIT};
     flush_function = flush;
     relay = relay_signal;
-    owner = na_os_process_id();
-    relay_thread = na_os_thread_id();
+    na_os_sudden_exit_adopt();
     (void)atexit(on_normal_exit);
     /* The first process of a container ignores the signals that have their default action. */
     for (size_t i = 0; i < NA_COUNT(signals) && owner != 1; i++) {

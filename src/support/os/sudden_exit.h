@@ -3,8 +3,8 @@
  * The first such ending decides the exit status, and starts a watchdog. From then on the process
  * ends with that status within five seconds, even if the work hangs or crashes, or another thread
  * calls exit.
- * Threads: any thread may call anything, but for na_os_sudden_exit_install.
- * Fork: a child ends at once, as if nothing were installed. */
+ * Threads: any thread may call anything, but for installing and adopting.
+ * Fork: a child ends at once, as if nothing were installed, unless it adopts what is. */
 #ifndef NA_OS_SUDDEN_EXIT_H
 #define NA_OS_SUDDEN_EXIT_H
 
@@ -15,7 +15,11 @@
  * that has not begun a second later, the process finishes by itself. `flush` runs at most once. */
 void na_os_sudden_exit_install(void (*flush)(void), int relay_signal);
 
-/* Decides on _exit(status), unless the process is ending already. In a child it does not return. */
+/* For the one thread of a new child: what its parent installed now holds for this process. */
+void na_os_sudden_exit_adopt(void);
+
+/* Decides on _exit(status), unless the process is ending already. In a child that has not adopted
+ * the installation, it does not return. */
 void na_os_sudden_exit_begin(int status);
 bool na_os_sudden_exit_has_begun(void);
 
