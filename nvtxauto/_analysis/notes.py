@@ -30,6 +30,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else plural}"
 
 
+def left_out(file: str, reason: object) -> Note:
+    """For one of several traces, which cannot be read."""
+    return Note("left-out", file, f"left out: {reason}")
+
+
 def _cut_processes(facts: Facts, reason: str) -> list[Mapping[str, str]]:
     """Return the fields of each process whose ranges were cut for this reason."""
     cuts = {index for index, fields in facts.of_kind("cut") if fields["reason"] == reason}

@@ -62,7 +62,9 @@ def _database_of(path: str, scratch: Scratch, progress: Progress | None) -> str:
 
 def _database_of_ranks(folder: str, scratch: Scratch, progress: Progress | None) -> str:
     from nvtxauto._analysis.folders import traces_in
+    from nvtxauto._analysis.notes import left_out
     from nvtxauto._storage import ranks
+    from nvtxauto._storage import spool as spools
 
     files, databases, errors = traces_in(folder), {}, {}
     if len(files) == 1:
@@ -78,7 +80,7 @@ def _database_of_ranks(folder: str, scratch: Scratch, progress: Progress | None)
         raise TraceError(
             f"none of the {len(files)} traces could be read. The first: {errors[files[0]]}"
         )
-    ranks.note_left_out(joined, errors)
+    spools.add_notes(joined, [left_out(*failure) for failure in errors.items()])
     return joined
 
 

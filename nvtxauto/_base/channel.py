@@ -22,6 +22,7 @@ __builtins__ = system.UNPATCHED
 
 VARIABLE = "NVTXAUTO_RUN"
 ADDRESS_PREFIX = "nvtxauto-"
+BOOT = f"{system.PACKAGE}/_tracing/boot"  # on PYTHONPATH, for its `sitecustomize`
 LENGTH_BYTES = 8  # precede each message
 # Unlike json, marshal costs no import. Every Python reads its second format.
 _dumps, unpack, _new_lock = marshal.dumps, marshal.loads, _thread.RLock
@@ -67,9 +68,9 @@ class Settings:
         self.first = system.pid()
         tool.offer_recorder()
         system.set_variable(VARIABLE, self.encode())
-        boot, paths = f"{system.PACKAGE}/_tracing/boot", system.variable("PYTHONPATH")
-        if boot not in (paths or "").split(":"):
-            system.set_variable("PYTHONPATH", f"{boot}:{paths}" if paths else boot)
+        paths = system.variable("PYTHONPATH")
+        if BOOT not in (paths or "").split(":"):
+            system.set_variable("PYTHONPATH", f"{BOOT}:{paths}" if paths else BOOT)
 
     def listen(self) -> int:
         """Give the supervisor an address."""

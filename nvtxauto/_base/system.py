@@ -96,7 +96,8 @@ exit_now, is_alive, status_of = posix._exit, _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
 release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
 pass_on, news_from_parent = _system.pass_on, _system.news_from_parent
-compile_program = _system.compile_program
+compile_program, _fspath = _system.compile_program, bound(posix.fspath)
+own_user = bound(posix.geteuid)
 listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
 send, receive = bound(_system.send), bound(_system.receive)
 start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
@@ -111,9 +112,15 @@ def encode(text: str) -> bytes:
     return text.encode(_ENCODING, "surrogateescape")
 
 
+def decode(text: Any) -> str:
+    """Take whatever the system takes for a string: also bytes, or a path."""
+    plain = _fspath(text)
+    return plain.decode(_ENCODING, "surrogateescape") if type(plain) is bytes else f"{plain}"
+
+
 def variable(name: str) -> str | None:
     value = _VARIABLES.get(encode(name))
-    return None if value is None else value.decode(_ENCODING, "surrogateescape")
+    return None if value is None else decode(value)
 
 
 def set_variable(name: str, value: str | None) -> None:
@@ -126,7 +133,7 @@ def set_variable(name: str, value: str | None) -> None:
 
 
 def variables() -> dict[str, str]:
-    names = [name.decode(_ENCODING, "surrogateescape") for name in list(_VARIABLES)]
+    names = map(decode, list(_VARIABLES))
     return {name: variable(name) or "" for name in names}
 
 
@@ -193,7 +200,7 @@ def is_taken(path: str) -> bool:
 
 
 def is_writable(folder: str) -> bool:
-    return _access(folder, 3)  # write and search
+    return _access(folder, 3, effective_ids=True)  # write and search
 
 
 def is_locked(path: str) -> bool:
@@ -258,13 +265,17 @@ def temporary_folder() -> str:
     raise TraceError("cannot make a temporary folder: set TMPDIR to a writable directory")
 
 
-def pieces_of(path: str) -> Iterator[bytes]:
+def pieces_of(path: str, size: int = 1 << 18) -> Iterator[bytes]:
     file = _open(path, 0)
     try:
-        while data := read(file, 1 << 18):
+        while data := read(file, size):
             yield data
     finally:
         close(file)
+
+
+def contents_of(path: str) -> bytes | None:
+    return attempt(b"".join, pieces_of(path))
 
 
 def append(path: str, pieces: Iterable[bytes]) -> None:
@@ -298,7 +309,7 @@ def remove_tree(folder: str) -> None:
 
 def _began_as_fork() -> bool:
     """The kernel knows, also of a fork from before this import: its flag is PF_FORKNOEXEC."""
-    fields = (attempt(b"".join, pieces_of("/proc/self/stat")) or b"").rpartition(b")")[2].split()
+    fields = (contents_of("/proc/self/stat") or b"").rpartition(b")")[2].split()
     return bool(fields[6:] and int(fields[6]) & 0x40)
 
 
@@ -338,6 +349,68 @@ def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> i
 
 def replace_exit(function: Any) -> None:
     os._exit = posix._exit = function
+
+
+def watch_calls(
+    function: object,
+    before: Callable[..., object] | None = None,
+    after: Callable[..., object] | None = None,
+) -> None:
+    """Call back with the arguments of a built-in's calls. `after` gets the result first."""
+
+    def call_back(callback: Callable[..., object], *arguments: object) -> None:
+        try:
+            callback(*arguments)
+        except Exception as error:  # The arguments may be anything, and the call must go on.
+            if is_from_signal_handler(error):
+                raise
+
+    _system.watch_calls(
+        function,
+        (lambda given, _: call_back(before, *given)) if before else None,
+        (lambda given, result: call_back(after, result, *given)) if after else None,
+    )
+
+
+def watch_variables(on_set: Callable[[str, str], object]) -> None:
+    """Call back with each variable that the program sets, before `variable` knows its value."""
+    watch_calls(posix.putenv, after=lambda _, name, value: on_set(decode(name), decode(value)))
+
+
+def watch_commands(
+    before: Callable[[], object],
+    started: Callable[[int, list[str], list[str], dict[str, str], str], object],
+) -> Callable[[dict[str, Any]], None]:
+    """Call back for each command that the program starts.
+
+    `started` gets its id or 0, the paths to try for its program, its words, its variables and its
+    folder. Returns a function that needs the globals of `_posixsubprocess`, once that is loaded.
+    """
+
+    def report(child: int, paths: Any, words: Any, given: Any = None, folder: Any = None) -> None:
+        if type(given) is list:
+            given = dict(pair.split(b"=", 1) for pair in given)
+        pairs = given.items() if type(given) is dict else list(_VARIABLES.items())
+        folder = real_path(decode(folder or "."))
+        environment = {decode(name): decode(value) for name, value in pairs}
+        started(child, [*map(decode, paths)], [*map(decode, words)], environment, folder)
+
+    def on_path(name: Any) -> list[str]:
+        folders = [] if "/" in decode(name) else (variable("PATH") or "").split(":")
+        return [f"{folder}/{decode(name)}" for folder in folders] or [name]
+
+    for function in posix.execv, posix.execve:
+        watch_calls(function, lambda path, *rest: report(0, [path], *rest))
+    watch_calls(posix.system, lambda script: report(0, ["/bin/sh"], ["sh", "-c", script]))
+    watch_calls(posix.posix_spawn, after=lambda child, path, *rest: report(child, [path], *rest))
+    watch_calls(
+        posix.posix_spawnp, after=lambda child, name, *rest: report(child, on_path(name), *rest)
+    )
+    return lambda names: watch_calls(
+        names.get("fork_exec"),
+        lambda *_: before(),
+        lambda child, *given: report(child, given[1], given[0], given[5], given[4]),
+    )
 
 
 # The rest is for processes of our own, where nothing is patched.
@@ -399,7 +472,7 @@ def be_parent(link: str, temporary_folder: str, *command: str) -> None:
 
 
 def command_of(process: str) -> list[bytes]:
-    return (attempt(b"".join, pieces_of(f"/proc/{process}/cmdline")) or b"").split(b"\0")
+    return (contents_of(f"/proc/{process}/cmdline") or b"").split(b"\0")
 
 
 def process_ids() -> list[int]:
@@ -407,7 +480,7 @@ def process_ids() -> list[int]:
 
 
 def _account_of(process: int, subject: str) -> bytes:
-    return attempt(b"".join, pieces_of(f"/proc/{process}/{subject}")) or b""
+    return contents_of(f"/proc/{process}/{subject}") or b""
 
 
 def _status_of(process: int, field: bytes) -> list[bytes]:
@@ -440,13 +513,25 @@ def descendants_of(process: int) -> list[int]:
     return found
 
 
+def children_of(process: int) -> list[int]:
+    """Unlike `descendants_of`, this takes no longer on a machine with many processes."""
+    if not is_taken("/proc/thread-self/children"):  # a kernel that was built without them
+        return [each for each in process_ids() if parent_of(each) == process]
+    threads = attempt(names_in, folder := f"/proc/{process}/task") or []
+    lists = (contents_of(f"{folder}/{thread}/children") or b"" for thread in threads)
+    return [int(child) for children in lists for child in children.split()]
+
+
+def variables_of(process: int) -> dict[str, str] | None:
+    """Return the variables that a process was started with, if they can be read."""
+    if (text := contents_of(f"/proc/{process}/environ")) is None:
+        return None
+    return dict(pair.split("=", 1) for pair in decode(text).split("\0") if "=" in pair)
+
+
 def user_of(process: int) -> int | None:
     """Return the effective user id, or None if the process is gone."""
     return next(map(int, _status_of(process, b"Uid")[1:]), None)
-
-
-def own_user() -> int:
-    return posix.geteuid()
 
 
 def give(path: str, user: int | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from types import CodeType
+from typing import Any
 
 def now_ns() -> int: ...
 def nap(nanoseconds: int, /) -> None: ...
@@ -35,6 +36,17 @@ def watch_connection(connection: int, /) -> None: ...
 def ring(process: int, thread: int, /) -> bool: ...
 def compile_program(source: str | bytes, name: str, /) -> CodeType:
     """Like `compile`, whose first call builds the classes of `ast`: a twentieth of our start-up."""
+
+def watch_calls(
+    function: object,
+    before: Callable[[tuple[Any, ...], Any], object] | None,
+    after: Callable[[tuple[Any, ...], Any], object] | None,
+    /,
+) -> None:
+    """Call back around each call of a built-in, with its positional arguments and its result.
+
+    It does nothing for any other object, or one that is watched already.
+    """
 
 def spawn(command: tuple[bytes, ...], environment: tuple[bytes, ...], listener: int, /) -> int: ...
 def die_with_parent(parent: int, /) -> None: ...

@@ -89,9 +89,11 @@ class RunRecording(Recording):
     def _has_processes(self) -> bool:
         if system.kind_of(self.spool or "") != "folder":
             raise Error(f"{self.spool} was removed while the program ran")
-        if not self.options.ranks or system.names_in(self.spool):
+        if not self.options.ranks or spools.has_logs(self.spool or ""):
             return True
+        system.remove_tree(self.spool or "")
         output.release(self.trace)
+        say_all(self.notes, self.options.quiet)
         if not self.options.quiet:
             wanted = ",".join(map(str, self.options.ranks))
             say(f"no process here had a rank in --ranks {wanted}, so no trace is written")
@@ -103,7 +105,7 @@ class RunRecording(Recording):
         if 0 < len(self.seen) < conversion.processes:
             self.seen[0].matched |= rules_met_in(conversion.partial, self.options, self.seen)
         notes = [*self._advice(conversion.processes), *self.notes, *self._gpu_notes(conversion)]
-        if conversion.ranges:
+        if conversion.ranges or any(note.kind == "untraced-child" for note in notes):
             return notes
         if conversion.processes:
             cause = "the program made no call that the filters and bounds let through"

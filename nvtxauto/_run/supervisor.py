@@ -36,7 +36,7 @@ class Supervisor:
         self._regions: Regions | None = None
         self._attachments: Attachments | None = None
         self._program = settings.first
-        self._census = Census(settings)
+        self._census = Census(settings, lambda pid: pid in self._server.pids)
         # The kinds of message. Each handler gets the id of the process first.
         handlers: dict[str, Callable[..., object]] = {
             "note": lambda pid, *fields: self._notes.append(Note(*fields)),
@@ -94,7 +94,7 @@ class Supervisor:
     def wait_for_child(self, child: int, signals: int) -> int:
         """Return the exit status of the program, or minus the signal that killed it."""
         while (status := system.status_of(child)) is None:
-            if self._server.serve([signals]):
+            if self._server.serve([signals], self._census.look_around()):
                 system.relay_signals(child, False)
         self._finish()
         return status
@@ -103,7 +103,7 @@ class Supervisor:
         """The same for a program that nsys starts. Raises Error if it does not."""
         launch.relay_signals()  # nsys may have ended before we listened for SIGCHLD.
         while launch.is_running:
-            ready = self._server.serve([launch.link, signals])
+            ready = self._server.serve([launch.link, signals], self._census.look_around())
             if launch.link in ready:
                 launch.read_news()
                 self._program = launch.program or 0
@@ -119,6 +119,7 @@ class Supervisor:
     def serve_detached(self) -> None:
         """Serve until the first process, which is no child of this one, asks to end, or dies."""
         while not self._is_asked_to_finish and system.is_alive(self._settings.first):
+            self._census.look_around()
             self._server.serve(seconds=0.5)
         self._finish()
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from nvtxauto._base.errors import TraceError
-from nvtxauto._base.notes import Note
 from nvtxauto._base.text import printable
 from nvtxauto._storage import spool as spools
 from nvtxauto._storage.database import first_value
@@ -64,11 +63,6 @@ def join(
                 text = f"cannot join {name} to the others: {error}. Read it by itself"
                 left_out[name] = TraceError(printable(text))
     return left_out
-
-
-def note_left_out(trace: str, errors: Mapping[str, TraceError]) -> None:
-    notes = [Note("left-out", name, f"left out: {error}") for name, error in errors.items()]
-    spools.add_notes(trace, notes)
 
 
 def _add(merge: Merge, trace: str, later_ns: int, machines: int) -> int:

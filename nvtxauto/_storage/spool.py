@@ -297,6 +297,13 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
         system.succeeds(system.remove_folder, spool)
 
 
+def discard_segments(spool: str | None) -> None:
+    """Delete what this process has recorded, once it has closed its files."""
+    for name in _listed(spool) if spool else ():
+        if name.startswith(f"{system.pid()}-"):
+            system.succeeds(system.remove, f"{spool}/{name}")
+
+
 def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) -> None:
     """Put the segments of one spool into another as well, without a copy where links work."""
     for name in set(_names(source)).difference(skip):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _imp
 import atexit
 import sys
 
@@ -11,16 +12,20 @@ from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import say, say_all
 from nvtxauto._run import start
 from nvtxauto._run.advice import notes_on_filters
-from nvtxauto._storage.spool import OTHER_HOST
+from nvtxauto._storage.spool import OTHER_HOST, discard_segments
 from nvtxauto._tracing import roles, tracer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nvtxauto._tracing.captures import Run
 
 __builtins__ = system.UNPATCHED
 
 _LONGEST_COMMAND = 500
+_FIRST_WORDS = 16  # of a child's command, which are enough to tell what it is
+_JOINING_VARIABLES = (VARIABLE, "PYTHONPATH", "NVTX_DISABLE")
 
 _member: _Member | None = None
 
@@ -44,7 +49,10 @@ def join_parent() -> None:
     if role == roles.TRACKER or tool.disabled() or is_over or not is_wanted:
         return
     if settings.host == system.HOST:
-        _join(settings, role, sys.orig_argv)
+        try:
+            _join(settings, role, sys.orig_argv)
+        except Error as error:
+            _say_not_traced(error)
     elif settings.spool:  # The channel does not reach that far, but a shared file system may.
         system.succeeds(system.make_file, f"{settings.spool}/{system.HOST}{OTHER_HOST}")
 
@@ -55,6 +63,7 @@ def leave() -> None:
     if _member:
         _member.end()
         if _member.channel:
+            _member.channel.tell("leaves")
             _member.channel.close()
         _member = None
     system.set_variable(VARIABLE, None)
@@ -66,11 +75,55 @@ def _join(settings: Settings, role: str, command: list[str]) -> None:
     member = _Member(settings, role)
     # A fork server only waits, and outlives the run. Its children do the work.
     if role != roles.FORK_SERVER:
-        member.start(settings.spool)
+        member.start()
     _member = member
-    system.at_fork(after_in_child=member.follow_fork)
+    system.at_fork(before=member.before_fork, after_in_child=member.follow_fork)
+    _watch_program()
     # Registered before the program's handlers, this runs after them, and after its threads.
     atexit.register(member.exit)
+
+
+def _say_not_traced(error: Error) -> None:
+    say(f"process {system.pid()} is not traced: {error}")
+
+
+def _watch_program() -> None:
+    """Hear at once when the program gives itself a rank, or starts a command."""
+
+    def on_load(_: object, module: object) -> None:
+        names = vars(module)
+        if names["__name__"] == "_posixsubprocess":
+            watch_subprocess(names)
+        elif names["__name__"] == "torch._C":
+            system.watch_calls(names.get("_c10d_init"), after=watch_groups)
+            watch_groups()
+
+    def watch_groups(*_: object) -> None:
+        announce = system.module_global("torch._C._distributed_c10d", "_set_global_rank")
+        system.watch_calls(announce, lambda number: _learn(roles.Rank.take_group, number))
+
+    system.watch_variables(lambda *setting: _learn(roles.Rank.take_variable, *setting))
+    watch_subprocess = system.watch_commands(lambda: _learn(roles.Rank.take_child), _report_child)
+    for load in _imp.exec_builtin, _imp.exec_dynamic:
+        system.watch_calls(load, after=on_load)
+    for name in "_posixsubprocess", "torch._C":
+        if system.module_globals(name):
+            on_load(None, sys.modules[name])
+
+
+def _learn(take: Callable[..., bool], *news: object) -> None:
+    if _member and take(_member.rank, *news):
+        _member.follow_rank()
+
+
+def _report_child(
+    pid: int, paths: list[str], words: list[str], variables: dict[str, str], folder: str
+) -> None:
+    """The supervisor works out whether it is a Python, and whether that can join."""
+    if _member and _member.channel:
+        kept = {name: variables[name] for name in _JOINING_VARIABLES if name in variables}
+        first_words = [word[:_LONGEST_COMMAND] for word in words[:_FIRST_WORDS]]
+        _member.channel.tell("launches", pid, paths, first_words, kept, folder)
 
 
 class _Member:
@@ -81,54 +134,71 @@ class _Member:
         self._run: Run | None = None
         self.channel = Channel(settings.channel) if settings.channel else None
         self._last_flush = None
-        self._is_open = True
+        self._is_open, self._is_wanted = True, False
+        self.rank = roles.Rank()
+        self._first_rank, self._has_had_rank = self.rank.number, False
+        self._user = system.own_user()  # for whom the spool is known to be writable
         library = tracer.prepare(settings.options)
         if tool.is_nsys(library) and (settings.has_regions or not settings.spool):
             from nvtxauto._tracing.last_flush import LastFlush
 
             self._last_flush = LastFlush(self.channel, self.end)
 
-    def start(self, spool: str | None) -> None:
-        settings, options, rank = self._settings, self._settings.options, roles.rank()
-        named_by_user = rank is None and self._role == roles.MAIN
-        if options.ranks and rank not in options.ranks and not named_by_user:
-            return
-        self._describe()
-        if self._last_flush:
-            self._last_flush.announce()
+    def start(self) -> None:
+        """Raises Error. An unwanted process takes part too, because its rank may yet change."""
+        settings, options = self._settings, self._settings.options
         if settings.has_regions or options.cuda_profiler or options.cuda_sync:
             from nvtxauto._tracing.captures import Run
 
-            folder = f"pid{system.pid()}" if rank is None else f"rank{rank}"
-            folder = "" if system.pid() == settings.first else folder
             directory = settings.output if settings.has_regions else None
-            self._run = Run(options, self.channel, directory or "", folder)
+            self._run = Run(options, self.channel, directory or "")
             self._run.is_launched = settings.has_regions
+            self._run.before_capture = lambda: self._is_wanted
+        self._apply_rank(is_late=False)
+        if self._run:
             self._run.begin(watches=bool(options.window))
-        if not settings.has_regions:
-            tracer.fork_spool = settings.fork_spool
-            self._tracer = tracer.Tracer(options, spool)
-            self._tracer.start()
+
+    def follow_rank(self) -> None:
+        if self._is_open and self._role != roles.FORK_SERVER:
+            try:
+                self._apply_rank(is_late=True)
+            except Error as error:
+                _say_not_traced(error)
+
+    def before_fork(self) -> None:
+        if self is not _member or not self._is_open:
+            return
+        _learn(roles.Rank.take_child)
+        spool = self._tracer and (self._tracer.spool or self._settings.fork_spool)
+        if spool and self._settings.options.children and self._user != system.own_user():
+            self._user = system.own_user()
+            if self.channel and not system.is_writable(spool):
+                text = (
+                    f"processes that were forked after a change to user {self._user} were not "
+                    "traced, because they cannot write to the spool. Run nvtxauto as that user, or "
+                    f"give -o a folder that was prepared with: setfacl -dm u:{self._user}:rwx DIR"
+                )
+                self.channel.tell("note", "untraced-child", "user", text)
 
     def follow_fork(self) -> None:
         if self is not _member:
             return
         was_server, self._role = self._role == roles.FORK_SERVER, roles.of_fork()
         self._is_worker = self._role != roles.FORK
+        self.rank.follow_fork()
         try:
             if not self._settings.options.children:
                 self._tracer, self._is_open = None, False  # The tracer has closed itself.
             elif was_server:
-                fork_spool = None if tracer.tool_here() else self._settings.fork_spool
-                self.start(self._settings.spool or fork_spool)
+                self.start()
                 if tracer.forked_workers:
                     tracer.forked_workers.report_from_fork_server(self.channel)
-            elif self._tracer or self._run:
-                self._describe()
-                if self._last_flush:
+            elif self._is_open:
+                if self._last_flush and self._is_wanted:
                     self._last_flush.announce()
+                self._apply_rank(is_late=False)
         except Error as error:
-            say(f"process {system.pid()} is not traced: {error}")
+            _say_not_traced(error)
 
     def end(self) -> None:
         """Stop tracing, and hand over what was seen. The program may still have a timer running,
@@ -145,7 +215,7 @@ class _Member:
             seen = tracer.unwatch() if options.window else seen
             self._run.end(waits=False)
         if self.channel:
-            self.channel.tell("ends", seen and vars(seen))
+            self.channel.tell("ends", vars(seen) if seen and self._is_wanted else None)
         elif seen and system.pid() == self._settings.first:
             say_all(notes_on_filters(options, [seen]), options.quiet)
 
@@ -160,8 +230,39 @@ class _Member:
             if self._last_flush:
                 self._last_flush.at_exit()
 
+    def _apply_rank(self, is_late: bool) -> None:
+        """State the rank, and start or stop tracing if --ranks says so."""
+        settings, rank = self._settings, self.rank.number
+        was_wanted, wanted = self._is_wanted, settings.options.ranks
+        self._has_had_rank |= rank is not None
+        is_named_by_user = self._role == roles.MAIN and not self._has_had_rank
+        self._is_wanted = not wanted or rank in wanted or is_named_by_user
+        if self.channel and self._has_had_rank:
+            self.channel.tell("is-rank", rank, self.rank.job_size, self.rank.spans_hosts())
+        self._describe()
+        if self._run:
+            is_top = system.pid() == settings.first and rank in (None, self._first_rank)
+            folder = f"pid{system.pid()}" if rank is None else f"rank{rank}"
+            self._run.folder = "" if is_top else folder
+        if self._is_wanted and not was_wanted:
+            self._begin_tracing(is_late)
+        elif was_wanted and not self._is_wanted and self._tracer:
+            unwanted, self._tracer = self._tracer, None
+            unwanted.close()
+            discard_segments(unwanted.spool)
+
+    def _begin_tracing(self, is_late: bool) -> None:
+        settings = self._settings
+        if self._last_flush:
+            self._last_flush.announce()
+        if not settings.has_regions:
+            tracer.fork_spool = settings.fork_spool
+            spool = settings.spool or (None if tracer.tool_here() else settings.fork_spool)
+            self._tracer = tracer.Tracer(settings.options, spool, shows_running=is_late)
+            self._tracer.start()
+
     def _describe(self) -> None:
         fields = {"role": self._role, "worker": "1" if self._is_worker else "0"}
-        if (rank := roles.rank()) is not None:
-            fields["rank"] = str(rank)
+        if self._has_had_rank:
+            fields["rank"] = "" if self.rank.number is None else str(self.rank.number)
         tracer.describe_process(**fields)

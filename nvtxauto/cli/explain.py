@@ -8,8 +8,8 @@ import os
 import sys
 
 from nvtxauto._analysis.explain import Explanation, examine
+from nvtxauto._analysis.notes import left_out
 from nvtxauto._base.errors import TraceError
-from nvtxauto._base.notes import Note
 from nvtxauto._views.terminal import styled
 from nvtxauto._views.terminal.explain import explanation_lines
 from nvtxauto._views.terminal.progress import terminal_progress
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
         except TraceError as error:
             if not several:
                 raise
-            skipped.append(Note("left-out", file, f"left out: {error}"))
+            skipped.append(left_out(file, error))
             continue
         with terminal_progress() as progress:
             parts.append(examine(trace, label if several else "", progress, options.raw))

@@ -88,6 +88,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _merge(options: argparse.Namespace, shape: Shape) -> Node:
+    from nvtxauto._analysis.notes import left_out
     from nvtxauto._analysis.ranks import merge
 
     pool = _dask(options.dask) if options.dask else contextlib.nullcontext()
@@ -102,8 +103,8 @@ def _merge(options: argparse.Namespace, shape: Shape) -> Node:
             alike.setdefault((note.kind, note.subject), []).append((name, note))
     for (name, text), *others in alike.values():
         reading.say(f"{name}: {text}" + f" (likewise in {len(others):,} more)" * bool(others))
-    for reason in root.skipped.values():
-        reading.say(f"left out: {reason}")
+    for file, reason in root.skipped.items():
+        reading.say(left_out(file, reason))
     return root
 
 

@@ -8,6 +8,7 @@
 #include "support/os/process.h"
 #include "support/os/signals.h"
 #include "support/os/threads.h"
+#include "system/watching.h"
 
 static PyObject *fail(int error)
 {
@@ -288,6 +289,7 @@ static PyMethodDef functions[] = {
     {"send_inheritance", send_inheritance, METH_NOARGS, NULL},
     {"spawn", spawn, METH_VARARGS, NULL},
     {"status_of", status_of, METH_VARARGS, NULL},
+    {"watch_calls", na_watch_calls, METH_VARARGS, NULL},
     {"write_error", write_error, METH_VARARGS, NULL},
     {0},
 };

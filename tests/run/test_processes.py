@@ -132,7 +132,7 @@ def test_a_python_without_nvtxauto_runs_untouched(folder):
     plain = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     traced = cli("exec", "-q", "--", *command, cwd=folder)
     assert traced.stdout == plain.stdout
-    assert traced.stderr.count("\n") == 1 and "no Python process joined" in traced.stderr
+    assert traced.stderr.count("\n") == 1 and f"nvtxauto: {command[0]}." in traced.stderr
 
 
 def test_a_launcher_inside_a_run_has_a_run_of_its_own(folder):

@@ -15,11 +15,18 @@ try:
     # Where the user has none, this ImportError tells `site` so, as it would have without us.
     __import__("sitecustomize")
 finally:
-    if sys.version_info >= (3, 10):  # noqa: UP036
+    # The variable starts with the launcher's version. Others may not understand the rest.
+    _VERSION, _, _SETTINGS = os.environ.get("NVTXAUTO_RUN", "").partition(":")
+    try:
+        if sys.version_info < (3, 10) or __import__("nvtxauto").__version__ != _VERSION:
+            raise ImportError
+        __import__("nvtxauto._tracing.member", fromlist=["join_parent"]).join_parent()
+    except Exception:
+        # This Python lacks nvtxauto, or a build that it can load. It runs untouched, and leaves
+        # its path in the spool for _run/census.py.
         try:
-            # The variable starts with the launcher's version. Others may not understand it.
-            _VERSION = os.environ.get("NVTXAUTO_RUN", "").partition(":")[0]
-            if __import__("nvtxauto").__version__ == _VERSION:
-                __import__("nvtxauto._tracing.member", fromlist=["join_parent"]).join_parent()
+            _RUN = __import__("marshal").loads(bytes(bytearray.fromhex(_SETTINGS)))
+            with open((_RUN["spool"] or _RUN["fork_spool"]) + "/unjoined", "wb") as _file:
+                _file.write(sys.executable.encode("utf-8", "replace"))
         except Exception:
-            pass  # This Python lacks nvtxauto, or a build that it can load: it runs untouched.
+            pass  # The run has ended, or has no spool.
