@@ -66,7 +66,7 @@ def enter(address: str) -> None:
 
 
 def _describe() -> bool:
-    rank = roles.rank()
+    rank = roles.Rank().number
     fields = {} if rank is None else {"rank": str(rank)}
     tracer.describe_process(role=roles.of_interpreter(), command=" ".join(sys.orig_argv), **fields)
     return True
