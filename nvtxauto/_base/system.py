@@ -199,6 +199,10 @@ def is_taken(path: str) -> bool:
     return succeeds(_lstat, path)
 
 
+def link_target(path: str) -> str | None:
+    return attempt(_readlink, path)
+
+
 def is_writable(folder: str) -> bool:
     return _access(folder, 3, effective_ids=True)  # write and search
 

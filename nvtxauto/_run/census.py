@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from nvtxauto._base.channel import Settings
 
-_UNJOINED = "unjoined"  # a file in the spool, which _tracing/boot/sitecustomize.py writes
+_UNJOINED = "unjoined"  # a link in the spool, which _tracing/boot/sitecustomize.py makes
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS = 10**8, 2 * 10**9  # between two looks at the processes
 _MOST_SUSPECTS = 64  # of one cause
 
@@ -38,6 +38,7 @@ class Census:
             "is-rank": self._is_rank,
             "launches": self._launches,
             "leaves": self._left.add,
+            "changes-user": self._hand_over_spool,
         }
 
     def rank_of(self, pid: int) -> int | None:
@@ -91,6 +92,12 @@ class Census:
         self._ranks[pid], self._job_sizes[pid] = rank, job_size
         self._is_one_of_many |= spans_hosts
 
+    def _hand_over_spool(self, pid: int) -> None:
+        """A process has dropped root's privileges, and is about to start children."""
+        if self._spool:
+            for path in f"{self._spool}/quota", self._spool:
+                system.give(path, system.user_of(pid))
+
     def _is_wanted(self, pid: int) -> bool:
         return not self._options.ranks or self.rank_of(pid) in self._options.ranks
 
@@ -114,8 +121,8 @@ class Census:
 
     def _unjoined(self) -> Note | None:
         """Return a note if some Python has found our `sitecustomize`, but not nvtxauto."""
-        python = self._spool and system.contents_of(f"{self._spool}/{_UNJOINED}")
-        return note_on("not-installed", system.decode(python)) if python else None
+        python = self._spool and system.link_target(f"{self._spool}/{_UNJOINED}")
+        return note_on("not-installed", python) if python else None
 
     def _strangers_beneath(self, top: int) -> Iterator[tuple[int, Command]]:
         """Yield the descendants that are no members, apart from those of other runs."""

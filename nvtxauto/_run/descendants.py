@@ -14,6 +14,7 @@ from nvtxauto._base import system
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import window_name
 from nvtxauto._run.followers import PATIENCE, Call, Followers
+from nvtxauto._storage.spool import discard_segments
 
 if TYPE_CHECKING:
     from nvtxauto._run.census import Census
@@ -86,6 +87,4 @@ class Descendants:
         """It followed for a moment, before it turned out to be a peer or a peer's worker."""
         call.seen.pop(pid, None)
         call.late.discard(pid)
-        for name in system.attempt(system.names_in, call.spool) or []:
-            if name.startswith(f"{pid}-"):
-                system.succeeds(system.remove, f"{call.spool}/{name}")
+        discard_segments(call.spool, pid)

@@ -259,10 +259,11 @@ class Regions:
         if details := [folder] * bool(folder) + [f"#{number}"] * (number > 1):
             region.title = f"{name} ({', '.join(details)})"
         region.reports, region.attach = request["reports"], request["attach"]
+        system.give(region.spool or "", system.user_of(pid))
         region.members.add(pid)
         self._of_process[pid] = region
         return region
 
     def _forget(self, region: Region) -> None:
         self.all.remove(region)
-        system.succeeds(system.remove_folder, region.spool)
+        system.remove_tree(region.spool or "")

@@ -297,10 +297,10 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
         system.succeeds(system.remove_folder, spool)
 
 
-def discard_segments(spool: str | None) -> None:
-    """Delete what this process has recorded, once it has closed its files."""
-    for name in _listed(spool) if spool else ():
-        if name.startswith(f"{system.pid()}-"):
+def discard_segments(spool: str, pid: int) -> None:
+    """Delete what a process has recorded."""
+    for name in _listed(spool):
+        if name.startswith(f"{pid}-"):
             system.succeeds(system.remove, f"{spool}/{name}")
 
 

@@ -122,6 +122,17 @@ class Run:
         if self.follower and not any(run.follower is self.follower for run in regions.runs):
             self.follower.end()
 
+    def inner(self, options: Options, on_region: Callable[[RegionResult], object] | None) -> Run:
+        """Return a run that writes where this one does, also after the rank has changed."""
+        run = Run(options, self.channel, self.directory, self.folder, on_region)
+
+        def before_capture() -> bool:
+            is_wanted, run.folder = self.before_capture(), self.folder
+            return is_wanted
+
+        run.before_capture = before_capture
+        return run
+
     def block(self, request: dict[str, Any]) -> Block:
         return Block(self, request, annotate(request["name"]))
 
@@ -241,7 +252,7 @@ class Capture:
         # The hook notices the end of an inherited capture too, but only after some calls.
         if _inherited and _inherited.is_started and not has_logs(_inherited.spool or ""):
             _inherited.stop()
-        if self.run.directory and following.is_free() and self.run.before_capture():
+        if self.run.directory and following.is_free():
             self.is_ours = True  # so that the supervisor hears of the end, if the wait is cut short
             try:
                 spool, fork_spool = self.run.ask_to_open(self.opener.request)
@@ -324,7 +335,7 @@ class Capture:
         if names := ", ".join(map(repr, sorted(self._others))):
             text = f"it also holds regions of other threads or tasks: {names}"
             self.notes.append(("overlap", "", text))
-        if self._tracer and self._has_begun:
+        if self._tracer and self._has_begun and self.run.before_capture():  # else it was discarded
             self._tracer.seen.notes += self.notes
             channel.tell("observe", vars(self._tracer.seen))
         try:
@@ -402,7 +413,7 @@ class Block:
         if _changing._is_owned() or self._join():
             return
         with _changing:
-            if self._join() or run.is_finished:
+            if self._join() or run.is_finished or not run.before_capture():
                 return
             if _capture:
                 _capture.close(context)

@@ -105,6 +105,19 @@ class Follower:
         if self._duties:
             self.catch_up()
 
+    def reconsider(self) -> None:
+        """`admits` has changed its answer, in the middle of any captures. Raises Error."""
+        with _lock:
+            is_wanted = self._admits()
+            if self.bequest and not is_wanted:
+                self.bequest[1].discard()
+            for duty in self._duties.values():
+                duty.is_wanted = is_wanted
+                if not is_wanted:
+                    duty.tracer.discard()
+                elif duty.is_recording:
+                    duty.tracer.start()
+
     def catch_up(self, is_first: bool = False) -> bool:
         """Ask for the orders, and obey them. Returns False if they did not come in time."""
         with _lock:

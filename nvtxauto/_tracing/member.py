@@ -12,7 +12,7 @@ from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import say, say_all
 from nvtxauto._run import start
 from nvtxauto._run.advice import notes_on_filters
-from nvtxauto._storage.spool import OTHER_HOST, discard_segments
+from nvtxauto._storage.spool import OTHER_HOST
 from nvtxauto._tracing import roles, tracer
 
 TYPE_CHECKING = False
@@ -25,6 +25,7 @@ __builtins__ = system.UNPATCHED
 
 _LONGEST_COMMAND = 500
 _FIRST_WORDS = 16  # of a child's command, which are enough to tell what it is
+_PATIENCE_NS = 2 * 10**9  # with the supervisor
 _JOINING_VARIABLES = (VARIABLE, "PYTHONPATH", "NVTX_DISABLE")
 
 _member: _Member | None = None
@@ -103,7 +104,7 @@ def _watch_program() -> None:
         system.watch_calls(announce, lambda number: _learn(roles.Rank.take_group, number))
 
     system.watch_variables(lambda *setting: _learn(roles.Rank.take_variable, *setting))
-    watch_subprocess = system.watch_commands(lambda: _learn(roles.Rank.take_child), _report_child)
+    watch_subprocess = system.watch_commands(_before_command, _report_child)
     for load in _imp.exec_builtin, _imp.exec_dynamic:
         system.watch_calls(load, after=on_load)
     for name in "_posixsubprocess", "torch._C":
@@ -114,6 +115,11 @@ def _watch_program() -> None:
 def _learn(take: Callable[..., bool], *news: object) -> None:
     if _member and take(_member.rank, *news):
         _member.follow_rank()
+
+
+def _before_command() -> None:
+    if _member:
+        _member.before_child()
 
 
 def _report_child(
@@ -137,7 +143,7 @@ class _Member:
         self._is_open, self._is_wanted = True, False
         self.rank = roles.Rank()
         self._first_rank, self._has_had_rank = self.rank.number, False
-        self._user = system.own_user()  # for whom the spool is known to be writable
+        self._user, self._is_shut_out = system.own_user(), False  # of the spool, as that user
         library = tracer.prepare(settings.options)
         if tool.is_nsys(library) and (settings.has_regions or not settings.spool):
             from nvtxauto._tracing.last_flush import LastFlush
@@ -165,20 +171,34 @@ class _Member:
             except Error as error:
                 _say_not_traced(error)
 
-    def before_fork(self) -> None:
-        if self is not _member or not self._is_open:
-            return
+    def before_child(self) -> None:
         _learn(roles.Rank.take_child)
-        spool = self._tracer and (self._tracer.spool or self._settings.fork_spool)
-        if spool and self._settings.options.children and self._user != system.own_user():
+        if self._user != system.own_user() and self.channel and self._is_open:
             self._user = system.own_user()
-            if self.channel and not system.is_writable(spool):
-                text = (
-                    f"processes that were forked after a change to user {self._user} were not "
-                    "traced, because they cannot write to the spool. Run nvtxauto as that user, or "
-                    f"give -o a folder that was prepared with: setfacl -dm u:{self._user}:rwx DIR"
-                )
-                self.channel.tell("note", "untraced-child", "user", text)
+            self._is_shut_out = not self._get_spool(self.channel)
+
+    def before_fork(self) -> None:
+        """A forked child cannot say that it has no spool. A new Python does that itself."""
+        if self is not _member:
+            return
+        self.before_child()
+        if self._is_shut_out and self._tracer and self.channel:
+            text = (
+                f"processes that were forked by user {self._user} were not traced, because they "
+                "cannot write to the spool. Give -o a folder that this user can reach"
+            )
+            self.channel.tell("note", "untraced-child", "user", text)
+
+    def _get_spool(self, channel: Channel) -> bool:
+        """After a change of user, have the spool handed over. Tell whether children can use it."""
+        spool = self._settings.spool or self._settings.fork_spool
+        if not spool or self._settings.has_regions or not self._settings.options.children:
+            return True
+        try:
+            channel.ask("changes-user", patience_ns=_PATIENCE_NS)
+        except Error:
+            pass  # The run has ended.
+        return system.is_writable(spool)
 
     def follow_fork(self) -> None:
         if self is not _member:
@@ -244,12 +264,15 @@ class _Member:
             is_top = system.pid() == settings.first and rank in (None, self._first_rank)
             folder = f"pid{system.pid()}" if rank is None else f"rank{rank}"
             self._run.folder = "" if is_top else folder
-        if self._is_wanted and not was_wanted:
+        if self._is_wanted == was_wanted:
+            return
+        if self._is_wanted:
             self._begin_tracing(is_late)
-        elif was_wanted and not self._is_wanted and self._tracer:
+        elif self._tracer:
             unwanted, self._tracer = self._tracer, None
-            unwanted.close()
-            discard_segments(unwanted.spool)
+            unwanted.discard()
+        if self._run and self._run.follower:
+            self._run.follower.reconsider()
 
     def _begin_tracing(self, is_late: bool) -> None:
         settings = self._settings

@@ -146,7 +146,7 @@ class _Call:
         if outer and not outer.is_finished:
             force, options = options.force, Options.of(outer.options.values() | options.values())
             if path in (None, outer.directory, f"{outer.directory}/{outer.folder}"):
-                return Run(options, outer.channel, outer.directory, outer.folder, on_region)
+                return outer.inner(options, on_region)
             options.force, options.window = force, ()
             text = f"@nsys_profile has an output of its own, so its regions are in {path}"
             outer.note("other-output", path or "", text)

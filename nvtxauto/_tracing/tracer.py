@@ -155,6 +155,13 @@ class Tracer:
             self._close(ends_capture)  # A signal handler must not leave the spool incomplete.
             raise
 
+    def discard(self) -> None:
+        """Close, and delete what this process has put into the spool."""
+        self.close()
+        self.seen = Observed()
+        if self.spool:
+            spools.discard_segments(self.spool, system.pid())
+
     def _close(self, ends_capture: bool) -> None:
         with _lock:
             self.stop()

@@ -1,6 +1,7 @@
 """Ranks that a process learns after it has started. tests/pytorch has the real launchers."""
 
 import sys
+from textwrap import indent
 
 import pytest
 from run.traces import callers, calls, facts
@@ -82,6 +83,31 @@ def test_and_has_the_only_folder(folder, capture):
 def test_the_program_is_left_out_once_it_is_another_rank(folder):
     cli("-qo", "t.sqlite", "--ranks=1", "like.py", cwd=folder)
     assert ranks_of(folder / "t.sqlite", "before") == ranks_of(folder / "t.sqlite", "work") == ["1"]
+
+
+@pytest.mark.parametrize("how", ["fork", "spawn"])
+def test_a_rank_joins_a_capture_that_is_open_already(folder, how):
+    body = "    with nvtxauto.region('all'):\n" + indent(JOB.partition('"__main__":\n')[2], "    ")
+    start = JOB.partition("    before()")[0].replace('region("step")', 'annotate("step")')
+    write(folder / "job.py", start + body)
+    cli("-qo", "out", "--ranks=1", "--capture=manual", "job.py", how, cwd=folder)
+    trace = folder / "out/all.sqlite"
+    assert (ranks_of(trace, "work"), ranks_of(trace, "load")) == (["1"], ["1"])
+
+
+def test_a_capture_is_dropped_once_its_process_is_another_rank(folder):
+    code = """if True:
+        import os, nvtxauto
+        @nvtxauto.nsys_profile(capture="manual")
+        def main():
+            with nvtxauto.region("first"): os.environ["RANK"] = "0"
+            with nvtxauto.region("second"): os.environ["RANK"] = "1"
+            with nvtxauto.region("third"): pass
+        main()
+    """
+    cli("-qo", "out", "--ranks=1", "--capture=manual", "-c", code, cwd=folder)
+    found = sorted(str(path.relative_to(folder / "out")) for path in folder.glob("out/**/*"))
+    assert found == ["rank1", "rank1/third.sqlite", "report.html"]
 
 
 def test_the_program_gets_a_folder_once_it_is_a_rank(folder):

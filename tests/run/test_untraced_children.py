@@ -2,11 +2,14 @@
 
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
+from run.traces import calls
 
 import nvtxauto
-from support import cli, write
+from support import cli, python, write
 
 START = """
 import multiprocessing, os, subprocess, sys, time, nvtxauto
@@ -56,7 +59,6 @@ def test_a_brief_child_is_named(tmp_path, cause, body):
 
 
 def test_so_is_one_that_another_program_starts(tmp_path):
-    """The child lives until the supervisor has had to look at it."""
     write(tmp_path / "start.sh", 'PYTHONPATH=src "$1" -c "import time; time.sleep(2)"\ntrue')
     said = cli("exec", "-qo", "out", "sh", "start.sh", sys.executable, cwd=tmp_path).stderr
     assert causes(tmp_path / "out") == ["path"] and said.count("\n") == 1
@@ -99,7 +101,19 @@ def test_a_capture_names_the_children_that_live_meanwhile(tmp_path):
     assert causes(tmp_path / "out/r.sqlite") == ["path"] and said.count("\n") == 1
 
 
+def test_so_does_nsys_profile(tmp_path):
+    body = "child = waiting(*WAIT)\nnvtxauto.nsys_profile(output='out', quiet=True)(lambda: 0)()"
+    python(write(tmp_path / "s.py", START + body), cwd=tmp_path)
+    [trace] = tmp_path.glob("out/*.sqlite")
+    assert causes(trace) == ["no-launcher"]
+
+
 @pytest.mark.only_if(os.geteuid() == 0)
-def test_a_fork_after_setuid(tmp_path):
-    said = traced(tmp_path, "os.setuid(65534)\nos.wait() if os.fork() else os._exit(0)")
-    assert causes(tmp_path / "out") == ["user"] and "user 65534" in said
+@pytest.mark.parametrize("is_reachable", [True, False])
+def test_a_fork_after_setuid_is_recorded_or_named(is_reachable):
+    body = "def work(): pass\nos.setuid(65534)\nos.wait() if os.fork() else os._exit(work() or 0)"
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        (folder := Path(name)).chmod(0o755 if is_reachable else 0o700)
+        traced(folder, body)
+        assert calls(folder / "out")["work"] == is_reachable
+        assert causes(folder / "out") == ([] if is_reachable else ["user"])

@@ -23,10 +23,9 @@ finally:
         __import__("nvtxauto._tracing.member", fromlist=["join_parent"]).join_parent()
     except Exception:
         # This Python lacks nvtxauto, or a build that it can load. It runs untouched, and leaves
-        # its path in the spool for _run/census.py.
+        # a link to itself in the spool for _run/census.py.
         try:
             _RUN = __import__("marshal").loads(bytes(bytearray.fromhex(_SETTINGS)))
-            with open((_RUN["spool"] or _RUN["fork_spool"]) + "/unjoined", "wb") as _file:
-                _file.write(sys.executable.encode("utf-8", "replace"))
+            os.symlink(sys.executable, (_RUN["spool"] or _RUN["fork_spool"]) + "/unjoined")
         except Exception:
-            pass  # The run has ended, or has no spool.
+            pass  # Another came first, or the run has ended or has no spool.
