@@ -71,8 +71,13 @@ def configure(
 ) -> None:
     """Begin a new trace. A rule is an action, a pattern and a domain."""
 
-def start(resumed_code: int, is_nested: bool, shows_running: bool = False, /) -> None:
-    """Begin a period. With what `stop` returned, this thread's running calls are taken up."""
+def start(
+    resumed_code: int, is_nested: bool, shows_running: bool = False, resumes: bool = False, /
+) -> None:
+    """Begin a period. With what `stop` returned, this thread's running calls are taken up.
+
+    With `shows_running` those of all threads are, as resumptions if it `resumes` a trace.
+    """
 
 def rehearse(loop: Callable[[int], object], code: CodeType, route: int, /) -> int:
     """Return the picoseconds of one turn of `loop`, which calls `code`. No call is stored."""

@@ -118,6 +118,7 @@ class Tracer:
         self._since = 0
         self._costs: costs.Costs | None = None  # of the latest period
         self._outermost = 0  # where the stack began when another tracer took over
+        self._has_run = self._is_inherited = False  # since its start; through a fork
         self._enclosing: list[str] = []  # the spools of the tracers that it took over from
         self._earlier: list[str] = []  # files of its own spool that those have no share in
 
@@ -145,7 +146,7 @@ class Tracer:
             except BaseException:
                 _switch()  # Ctrl-C must not leave the hook on.
                 raise
-            self._outermost = 0
+            self._outermost, self._has_run, self._is_inherited = 0, False, False
 
     def close(self, ends_capture: bool = True) -> None:
         """Stop, and complete what was written. The tracer can start again afterwards."""
@@ -198,7 +199,9 @@ class Tracer:
             _gc_callbacks.append(_hook.on_collection)
         self._collect_operators()
         costs.prepare(self.options)
-        _call_hook(_hook.start, self._outermost, len(_started) > 1, self._shows_running)
+        shows_running = self._shows_running and not self._is_inherited
+        _call_hook(_hook.start, self._outermost, len(_started) > 1, shows_running, self._has_run)
+        self._has_run = True
         self._since = system.now_ns()
         self._costs = costs.Costs(self.options)
 
@@ -484,7 +487,7 @@ def _follow_fork() -> None:
             keeps_segment = last.spool is not None and last is was_configured
             for tracer in following:
                 tracer.spool = tracer.spool or (None if tool_here() else fork_spool)
-                tracer.seen, tracer._outermost = Observed(), 0
+                tracer.seen, tracer._outermost, tracer._is_inherited = Observed(), 0, True
             _started.extend(following)
             last._resume([], keeps_segment)
             _applied = following

@@ -10,6 +10,7 @@
 #include "hook/calls/events.h"
 #include "hook/calls/lines.h"
 #include "hook/calls/rehearsal.h"
+#include "hook/calls/running.h"
 #include "hook/calls/unsent.h"
 #include "hook/calls/windows.h"
 #include "hook/delivery/facts.h"
@@ -139,8 +140,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments, PyO
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     unsigned long long resumed_code;
-    int is_nested, shows_running = false;
-    if (!PyArg_ParseTuple(arguments, "Kp|p", &resumed_code, &is_nested, &shows_running))
+    int is_nested, shows_running = false, resumes = false;
+    if (!PyArg_ParseTuple(arguments, "Kp|pp", &resumed_code, &is_nested, &shows_running, &resumes))
         return NULL;
     if (na_state.period)
         Py_RETURN_NONE;
@@ -160,12 +161,17 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (na_settings.budget > 0)
         na_budget_start();
     na_costs.call = na_costs.resumption = na_costs.silent = na_costs.hidden = na_costs.line = 0;
+    if (shows_running)
+        na_running_begin_snapshot(periods + 1, resumes);
     na_state.period = ++periods;
     na_state.token++;
     na_hook_unlock();
     if (!na_backend_start(is_nested))
         return NULL;
-    na_enter_running((uintptr_t)resumed_code);
+    if (shows_running)
+        na_running_take_snapshot();
+    else
+        na_running_adopt_some((uintptr_t)resumed_code);
     Py_RETURN_NONE;
 }
 

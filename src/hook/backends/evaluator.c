@@ -431,6 +431,7 @@ void na_backend_after_fork(void)
 
 bool na_backend_was_displaced(void)
 {
+    na_setprofile_reach_new_threads(); /* the one that asks may be new */
     bool is_called = top_evaluator() != _PyEval_EvalFrameDefault && can_evaluate();
     bool is_heard =
         na_setprofile_is_on(PyThreadState_Get()) || (is_called && !is_for_c && !is_fallback);

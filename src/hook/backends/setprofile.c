@@ -221,6 +221,12 @@ bool na_setprofile_start(na_setprofile_watcher new_watcher)
     return !state;
 }
 
+void na_setprofile_reach_new_threads(void)
+{
+    if (is_started)
+        install_on_threads_after(newest_thread);
+}
+
 void na_setprofile_stop(void)
 {
     for (PyThreadState *state = is_started ? PyInterpreterState_ThreadHead(interpreter) : NULL;

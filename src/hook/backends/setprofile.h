@@ -18,6 +18,9 @@ bool na_setprofile_init(void);
 bool na_setprofile_start(na_setprofile_watcher watcher);
 void na_setprofile_stop(void);
 
+/* On 3.10, a thread that C code made gets the function only at another thread's event, or here. */
+void na_setprofile_reach_new_threads(void);
+
 bool na_setprofile_is_on(const PyThreadState *state);
 
 /* The calling thread's next event is of this frame, whose entry has been handled already. */

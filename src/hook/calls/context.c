@@ -19,14 +19,14 @@ void na_context_reset(na_hook_thread *thread)
     thread->loop_version = 0; /* which no dictionary has */
 }
 
-static bool copy_python_name(char *name, size_t size)
+static bool copy_python_name(unsigned long thread_ident, char *name, size_t size)
 {
     PyObject *active = na_module_global("threading", "_active");
-    PyObject *ident = PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+    PyObject *ident = PyLong_FromUnsignedLong(thread_ident);
     PyObject *thread = na_dict_item(active, ident);
-    PyObject *attributes = thread ? PyObject_GenericGetDict(thread, NULL) : NULL;
-    bool found = na_copy_entry(attributes, "_name", name, size);
-    Py_XDECREF(attributes);
+    PyObject *text = na_instance_entry(thread, "_name");
+    bool found = na_copy_text(text, name, size);
+    Py_XDECREF(text);
     Py_XDECREF(thread);
     Py_XDECREF(ident);
     Py_XDECREF(active);
@@ -44,7 +44,7 @@ static bool is_any_thread_starting(void)
 void na_context_name_thread(na_hook_thread *thread)
 {
     char name[256];
-    if (!copy_python_name(name, sizeof name)) {
+    if (!copy_python_name(PyThread_get_thread_ident(), name, sizeof name)) {
         if (--thread->naming_tries > 0 && !na_os_thread_is_main() && is_any_thread_starting())
             return;
         if (na_os_thread_is_main())
@@ -55,6 +55,14 @@ void na_context_name_thread(na_hook_thread *thread)
     thread->naming_tries = 0;
     if (name[0] && na_tool_is_listening())
         na_tool.nvtx.name_thread((uint32_t)PyThread_get_thread_native_id(), name);
+}
+
+void na_context_name_other_thread(unsigned long ident, uint32_t id)
+{
+    char name[256];
+    bool has_name = copy_python_name(ident, name, sizeof name);
+    if ((has_name || id == na_os_process_id()) && na_tool_is_listening())
+        na_tool.nvtx.name_thread(id, has_name ? name : "MainThread");
 }
 
 /* True for the function or method `name` as an extension defined it. Anything else may be the
@@ -135,9 +143,10 @@ static PyObject *running_loop(na_hook_thread *thread)
 #endif
 }
 
-static PyObject *current_task(na_hook_thread *thread)
+/* Takes over the reference to `loop`, which may be NULL. */
+NA_INLINE PyObject *current_task(PyObject *loop)
 {
-    PyObject *loop = running_loop(thread), *task = NULL;
+    PyObject *task = NULL;
     /* Tasks are filed under their loop, and a mock of a loop has a __hash__ of its own. */
     if (loop && loop != Py_None && Py_TYPE(loop)->tp_hash == PyBaseObject_Type.tp_hash) {
 #if PY_VERSION_HEX >= 0x030E0000
@@ -164,18 +173,24 @@ static bool has_context_changed(uint64_t *version)
     return *version != before;
 }
 
-NA_NOINLINE static void state_task(na_hook_thread *thread)
+/* Returns a new reference or NULL, and sets `id`. Tasks of one name differ in their address. */
+NA_INLINE PyObject *name_of_task(PyObject *task, uint64_t *id)
 {
     static _Atomic(PyObject *) get_name;
-    uint64_t sample = na_spent_begin_sample(&thread->spent);
-    PyObject *task = current_task(thread);
     PyObject *method =
         task && task != Py_None ? c_global(&get_name, "_asyncio", "Task", "get_name") : NULL;
     PyObject *text = method ? call_c(method, task) : NULL;
     if (!text)
         PyErr_Clear();
-    /* A string keeps its hash, and a task its name. Tasks of one name differ in their address. */
-    uint64_t id = text && PyUnicode_Check(text) ? (uintptr_t)task / sizeof(void *) : 0;
+    *id = text && PyUnicode_Check(text) ? (uintptr_t)task / sizeof(void *) : 0;
+    return text;
+}
+
+NA_NOINLINE static void state_task(na_hook_thread *thread)
+{
+    uint64_t sample = na_spent_begin_sample(&thread->spent), id;
+    PyObject *task = current_task(running_loop(thread)), *text = name_of_task(task, &id);
+    /* A string keeps its hash, and a task its name. */
     uint64_t hash = id ? (uint64_t)PyUnicode_Type.tp_hash(text) + id : 0;
     if (hash != thread->task_hash) {
         char name[NA_TASK_NAME_SIZE];
@@ -185,6 +200,17 @@ NA_NOINLINE static void state_task(na_hook_thread *thread)
     Py_XDECREF(text);
     Py_XDECREF(task);
     na_thread_end_sample(thread, sample);
+}
+
+void na_context_state_running_task(PyObject *loop, uint32_t thread_id)
+{
+    uint64_t id;
+    char name[NA_TASK_NAME_SIZE];
+    PyObject *task = current_task(loop ? Py_NewRef(loop) : ask_for_loop());
+    PyObject *text = name_of_task(task, &id);
+    na_fact_running_task(na_text_within(text, name, sizeof name), id, thread_id);
+    Py_XDECREF(text);
+    Py_XDECREF(task);
 }
 
 void na_context_follow_task(na_hook_thread *thread)

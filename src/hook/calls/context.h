@@ -1,6 +1,7 @@
 /* context.h: who is running on a thread: its name, its asyncio task, its greenlet.
  *
- * Each works on the calling thread and uses Python's API (see objects.h). */
+ * Each works on the calling thread, unless it says otherwise, and uses Python's API (see
+ * objects.h). */
 #ifndef NA_CONTEXT_H
 #define NA_CONTEXT_H
 
@@ -11,6 +12,12 @@ void na_context_reset(na_hook_thread *thread);
 
 /* Tells the tool the thread's name, or uses up one of `naming_tries`. */
 void na_context_name_thread(na_hook_thread *thread);
+
+/* The same for another thread, which `threading` knows as `ident` and tools as `id`. */
+void na_context_name_other_thread(unsigned long ident, uint32_t id);
+
+/* States the task that a thread runs in a snapshot. Its `loop` is NULL for the calling one. */
+void na_context_state_running_task(PyObject *loop, uint32_t thread_id);
 
 /* States the `task` fact if another task runs than last time. */
 void na_context_follow_task(na_hook_thread *thread);

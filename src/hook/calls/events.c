@@ -6,6 +6,7 @@
 #include "hook/calls/callbacks.h"
 #include "hook/calls/cues.h"
 #include "hook/calls/lines.h"
+#include "hook/calls/running.h"
 #include "hook/calls/unsent.h"
 #include "hook/functions/layers.h"
 
@@ -23,17 +24,31 @@ static na_hook_thread *join(uint64_t period)
     thread->handles = na_tool.handles;
     thread->lane = na_tool.recorder ? na_tool.recorder->lane() : NULL;
     thread->root->shows = na_settings.own_code ? NA_OWN | NA_ASK_CALLER : NA_ANY_ORIGIN;
+    thread->lacks_running = period == na_snapshot_period;
     na_context_reset(thread);
     return thread;
 }
 
-NA_NOINLINE static na_hook_thread *catch_up(uint64_t token)
+NA_INLINE na_hook_thread *thread_of(uint64_t period)
 {
     na_hook_thread *thread = na_this_thread;
-    uint64_t period = na_state.period;
     if (thread->period && thread->period != period)
         na_unsent_send(thread);
-    if (!period || (!thread->period && !(thread = join(period))))
+    return !period ? NULL : thread->period ? thread : join(period);
+}
+
+na_hook_thread *na_thread_join(void)
+{
+    return thread_of(na_state.period);
+}
+
+/* The last two are as for na_running_adopt_all. */
+NA_NOINLINE static na_hook_thread *catch_up(uint64_t token, const PyObject *code,
+                                            const na_pyframe *frame)
+{
+    uint64_t period = na_state.period;
+    na_hook_thread *thread = thread_of(period);
+    if (!thread)
         return NULL;
     if (thread->naming_tries)
         na_context_name_thread(thread);
@@ -48,6 +63,8 @@ NA_NOINLINE static na_hook_thread *catch_up(uint64_t token)
     } else if (!thread->naming_tries && (thread->may_batch || !na_settings.batches)) {
         thread->token = token;
     }
+    if (NA_UNLIKELY(thread->lacks_running))
+        na_running_adopt_all(thread, code, frame);
     return thread;
 }
 
@@ -64,14 +81,20 @@ NA_INLINE void close_ended_adoptions(na_hook_thread *thread)
 #endif
 }
 
-NA_INLINE na_hook_thread *tracing_thread(uint64_t token)
+NA_INLINE na_hook_thread *entering_thread(uint64_t token, const PyObject *code,
+                                          const na_pyframe *frame)
 {
     na_hook_thread *thread = na_this_thread;
-    if (thread->token != token && (thread = catch_up(token)) == NULL)
+    if (thread->token != token && (thread = catch_up(token, code, frame)) == NULL)
         return NULL;
     if (token == na_state.token)
         close_ended_adoptions(thread);
     return thread;
+}
+
+NA_INLINE na_hook_thread *tracing_thread(uint64_t token)
+{
+    return entering_thread(token, NULL, NULL);
 }
 
 na_hook_thread *na_thread_in_period(void)
@@ -115,7 +138,8 @@ static na_site *lookup_if_wanted(na_hook_thread *thread, PyObject *code, na_pyfr
     return NA_LIKELY(site) ? site : lookup_new(thread, code, frame);
 }
 
-NA_NOINLINE static na_site *lookup_layer(na_hook_thread *thread, na_site *call, na_pyframe *frame)
+NA_NOINLINE na_site *na_events_lookup_layer(na_hook_thread *thread, na_site *call,
+                                            na_pyframe *frame)
 {
     uint64_t token = na_state.token, start = na_clock_monotonic_ns();
     const void *code = call->key;
@@ -150,7 +174,7 @@ NA_INLINE na_advice enter(PyObject *code, na_pyframe *frame, bool is_resumed, ui
 {
     for (;;) {
         uint64_t token = na_state.token;
-        na_hook_thread *thread = tracing_thread(token);
+        na_hook_thread *thread = entering_thread(token, code, frame);
         na_site *site = lookup_if_wanted(thread, code, frame);
         if (NA_UNLIKELY(site && site->windows) && windows && !is_resumed) {
             *windows = site->windows;
@@ -160,7 +184,7 @@ NA_INLINE na_advice enter(PyObject *code, na_pyframe *frame, bool is_resumed, ui
         if (has_frame) {
             uint8_t shows = thread->top->shows;
             if (NA_UNLIKELY(site->role == NA_CALLS_MODULE) && shows && token == na_state.token)
-                site = lookup_layer(thread, site, frame);
+                site = na_events_lookup_layer(thread, site, frame);
             may_show =
                 shows & site->origin || (shows & NA_ASK_CALLER && is_called_by_own_code(frame));
             if (may_show && site->kind == NA_COROUTINE)
@@ -191,8 +215,6 @@ NA_COLD static na_advice raise_in_program(PyObject *escaped)
     return NA_RAISE;
 }
 
-static void enter_callers_with_lines(na_pyframe *frame);
-
 na_advice na_enter(PyObject *code, na_pyframe *frame, bool is_resumed)
 {
     PyObject *escaped = NULL;
@@ -206,13 +228,14 @@ na_advice na_enter(PyObject *code, na_pyframe *frame, bool is_resumed)
         uint64_t period = na_state.period;
         na_windows_enter(windows, frame, &escaped);
         if (na_state.period != period)
-            enter_callers_with_lines(frame);
+            na_running_adopt_lines(frame);
         advice = enter_uncounted(code, frame, is_resumed);
     }
     return NA_UNLIKELY(escaped) ? raise_in_program(escaped) : advice;
 }
 
-NA_COLD static na_advice leave_watched(const na_site *site, const na_pyframe *frame)
+NA_COLD static na_advice leave_watched(const na_site *site, const PyObject *code,
+                                       const na_pyframe *frame)
 {
     PyObject *escaped = NULL;
     uint64_t windows = site->windows; /* the site may not outlast a callback */
@@ -220,6 +243,9 @@ NA_COLD static na_advice leave_watched(const na_site *site, const na_pyframe *fr
         na_cues_give(site, &escaped);
     if (windows)
         na_windows_leave(windows, frame, &escaped);
+    /* A callback may have begun a period. The call that has ended is no part of it. */
+    if (na_this_thread->lacks_running)
+        entering_thread(na_state.token, code, frame);
     return escaped ? raise_in_program(escaped) : NA_KEEP;
 }
 
@@ -243,7 +269,7 @@ na_advice na_leave(PyObject *code, na_pyframe *frame, bool is_suspended)
         bool had_frame = (is_top || (thread && site && site->route != NA_HIDDEN)) &&
                          na_stack_pop(thread, code, frame);
         if (NA_UNLIKELY(site && na_site_is_watched(site)))
-            return is_suspended ? NA_KEEP : leave_watched(site, frame);
+            return is_suspended ? NA_KEEP : leave_watched(site, code, frame);
         return had_frame ? NA_KEEP : advise_on_exit(thread, site, code);
     }
 }
@@ -318,75 +344,4 @@ void na_collect(int generation, bool begins)
         na_stack_push(thread, site->key, site, NULL, false, thread->top->shows & site->origin);
     else
         na_stack_pop(thread, site->key, NULL);
-}
-
-/* Returns the frames to enter, innermost first, or NULL with an exception set. */
-static PyObject *running_frames(PyFrameObject *innermost, uintptr_t resumed_code)
-{
-    PyObject *frames = PyList_New(0);
-    Py_ssize_t wanted = 0;
-    bool is_in_nvtxauto = true, seeks_lines = na_settings.has_lines;
-    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(innermost);
-    while (frames && frame && (is_in_nvtxauto || resumed_code || seeks_lines) &&
-           PyList_Append(frames, (PyObject *)frame) == 0) {
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        const na_site *site = na_lookup_code((PyObject *)code, na_pyframe_of(frame));
-        is_in_nvtxauto &=
-            site && (site->is_nvtxauto ? site->route != NA_HIDDEN : site->origin == NA_STDLIB);
-        /* What lies beneath the launcher is not the program's. */
-        seeks_lines &= !(site && site->is_nvtxauto && site->shows == NA_BENEATH_LAUNCHER);
-        if ((is_in_nvtxauto && site->is_nvtxauto) || (uintptr_t)code == resumed_code ||
-            (seeks_lines && site && site->first_line_key))
-            wanted = PyList_GET_SIZE(frames);
-        Py_DECREF(code);
-        Py_SETREF(frame, PyFrame_GetBack(frame));
-    }
-    Py_XDECREF(frame);
-    if (frames && PyList_SetSlice(frames, wanted, PY_SSIZE_T_MAX, NULL) < 0)
-        Py_CLEAR(frames);
-    return frames;
-}
-
-static void adopt(PyFrameObject *object)
-{
-    PyObject *code = (PyObject *)PyFrame_GetCode(object);
-    na_pyframe *frame = na_pyframe_of(object);
-    enter_uncounted(code, frame, true);
-    const na_hook_thread *thread = na_this_thread;
-    if (na_stack_is_top(thread, code, frame)) {
-        na_stack_frame *call = thread->top - na_stack_is_line(thread->top);
-        if (!NA_HAS_MONITORING)
-            call->quick_route = thread->top->quick_route = NA_ADOPTED;
-        if (call->site->first_line_key)
-            na_lines_follow_running(code);
-    }
-    Py_DECREF(code);
-}
-
-static void adopt_from(PyFrameObject *innermost, uintptr_t resumed_code)
-{
-    PyObject *frames = running_frames(innermost, resumed_code);
-    for (Py_ssize_t at = frames ? PyList_GET_SIZE(frames) : 0; at-- > 0;)
-        adopt((PyFrameObject *)PyList_GET_ITEM(frames, at));
-    Py_XDECREF(frames);
-    PyErr_Clear();
-}
-
-/* A window has opened at the entry of `frame`, perhaps in a loop whose lines are wanted. */
-NA_COLD static void enter_callers_with_lines(na_pyframe *frame)
-{
-    const na_hook_thread *thread = na_settings.has_lines ? na_thread_in_period() : NULL;
-    if (!thread || thread->top != thread->root)
-        return;
-    PyFrameObject *caller = na_pyframe_caller(frame);
-    adopt_from(caller, 0);
-    Py_XDECREF(caller);
-}
-
-void na_enter_running(uintptr_t resumed_code)
-{
-    /* If tracing starts inside a window's callback, the interpreter will not report the exits of
-     * the callback's frames, so none is entered. */
-    if (!PyThreadState_Get()->tracing)
-        adopt_from(PyEval_GetFrame(), resumed_code);
 }

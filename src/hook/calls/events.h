@@ -134,6 +134,9 @@ NA_INLINE bool na_try_end_call(const void *code, PyObject *callable)
 /* Returns the calling thread, up to date, or NULL if nothing is traced. */
 na_hook_thread *na_thread_in_period(void);
 
+/* The same, but it only joins the period, and leaves the rest to its next event. */
+na_hook_thread *na_thread_join(void);
+
 na_advice na_enter(PyObject *code, na_pyframe *frame, bool is_resumed);
 na_advice na_leave(PyObject *code, na_pyframe *frame, bool is_suspended);
 
@@ -147,10 +150,7 @@ void na_reenter(PyObject *code);
 
 void na_collect(int generation, bool begins);
 
-/* Right after a start, gives frames to the calling thread's running functions: to nvtxauto's
- * innermost ones, so that what they go on to call stays hidden, and to all from the outermost
- * call of `resumed_code` or of a function with lines on, as resumptions. That address may be 0 or
- * stale. */
-void na_enter_running(uintptr_t resumed_code);
+/* The layer whose range takes the place of this call of `Module.__call__`, or else `call`. */
+na_site *na_events_lookup_layer(na_hook_thread *thread, na_site *call, na_pyframe *frame);
 
 #endif

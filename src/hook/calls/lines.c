@@ -33,6 +33,22 @@ NA_COLD static na_site *add_line(na_hook_thread *thread, const na_site *function
     return site;
 }
 
+NA_INLINE na_site *lookup(na_hook_thread *thread, PyObject *code, na_pyframe *frame, int line,
+                          const na_site *function)
+{
+    na_site *site = na_site_find(na_site_key_of_line(function, line));
+    if (NA_LIKELY(site))
+        return site;
+    return function->is_nvtxauto ? rehearsed_line(line)
+                                 : add_line(thread, function, code, frame, line);
+}
+
+na_site *na_lines_lookup(na_hook_thread *thread, PyObject *code, na_pyframe *frame, int line)
+{
+    const na_stack_frame *call = line > 0 ? frame_of_call(thread, code, frame) : NULL;
+    return call ? lookup(thread, code, frame, line, call->site) : NULL;
+}
+
 void na_lines_begin(PyObject *code, na_pyframe *frame, int line, bool is_resumed)
 {
     na_hook_thread *thread = na_this_thread;
@@ -50,10 +66,7 @@ void na_lines_begin(PyObject *code, na_pyframe *frame, int line, bool is_resumed
         const na_stack_frame *call = line > 0 ? frame_of_call(thread, code, frame) : NULL;
         if (!call)
             return;
-        site = na_site_find(na_site_key_of_line(call->site, line));
-        if (NA_UNLIKELY(!site))
-            site = call->site->is_nvtxauto ? rehearsed_line(line)
-                                           : add_line(thread, call->site, code, frame, line);
+        site = lookup(thread, code, frame, line, call->site);
     } while (token != na_state.token);
     /* Versions differ in whether they report a line again, as in each turn of a comprehension. */
     if (thread->top->site == site)

@@ -24,4 +24,7 @@ bool na_lines_may_return_unseen(void);
 /* For na_state.interrupt_line. */
 void na_lines_interrupt(bool is_over);
 
+/* The site of a line of the thread's innermost call, or NULL if that shows no lines. */
+na_site *na_lines_lookup(na_hook_thread *thread, PyObject *code, na_pyframe *frame, int line);
+
 #endif

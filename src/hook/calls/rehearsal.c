@@ -107,7 +107,16 @@ int64_t na_rehearse(PyObject *loop, PyObject *code, na_route route, bool has_pro
         state->c_profilefunc = NULL;
     refresh(state);
 
+    /* The loop's events must not have the thread adopt the frames of a window's callback. */
+    na_hook_thread *thread = na_this_thread;
+    bool lacks_running = thread->lacks_running;
+    if (lacks_running)
+        thread->lacks_running = false;
     int64_t time = least_time_by_route(loop, code, route);
+    if (lacks_running) {
+        thread->lacks_running = true;
+        thread->token = 0;
+    }
 
     /* A signal handler may have set others meanwhile. */
     if (!state->c_tracefunc && state->c_traceobj == tracer)

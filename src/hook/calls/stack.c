@@ -90,6 +90,8 @@ static uint64_t end_range(na_hook_thread *thread, const na_stack_frame *frame)
         na_spent_add(&thread->spent, NA_PEEK(na_costs.call));
     } else if (frame->route == NA_RECORDED) {
         record(thread, NA_TAG(NA_RECORD_EXIT, 0), end);
+    } else if (NA_UNLIKELY(frame->route == NA_RUNNING)) {
+        na_fact_returned(frame->tag);
     } else {
         add_to_batch(thread, frame->domain,
                      (na_batched_range){frame->start, end, frame->appearance});
@@ -110,6 +112,16 @@ static uint8_t choose_route(na_hook_thread *thread, na_site *site)
     return route == NA_HIDDEN ? NA_SILENT : route;
 }
 
+/* Only the first range of a call is part of a snapshot. */
+static void resume_range(na_hook_thread *thread, na_stack_frame *frame)
+{
+    if (frame->route == NA_RUNNING) {
+        frame->route = choose_route(thread, frame->site);
+        frame->quick_route = frame->quick_route == NA_ADOPTED ? NA_ADOPTED : NA_HIDDEN;
+    }
+    begin_range(thread, frame, true);
+}
+
 /* Returns the origins that show beneath a call without a range. If the program itself is excluded,
  * those are the ones that would show had no launcher of ours run it. */
 static uint8_t shown_beneath_silent(const na_hook_thread *thread, const na_site *site,
@@ -121,15 +133,17 @@ static uint8_t shown_beneath_silent(const na_hook_thread *thread, const na_site 
     return begins_program ? at_root : site->shows & around;
 }
 
-void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const void *place,
-                   bool is_resumed, bool may_show)
+NA_INLINE bool has_room(na_hook_thread *thread)
 {
-    if (thread->top == thread->last && !na_thread_grow(thread)) {
-        na_fact_dropped("memory", 1);
-        return;
-    }
-    if (na_settings.budget > 0 && !na_budget_admit(site))
-        return;
+    if (thread->top != thread->last || na_thread_grow(thread))
+        return true;
+    na_fact_dropped("memory", 1);
+    return false;
+}
+
+NA_INLINE na_stack_frame *add_frame(na_hook_thread *thread, const void *key, na_site *site,
+                                    const void *place, bool may_show)
+{
     const na_stack_frame *parent = thread->top;
     na_stack_frame *frame = ++thread->top;
     frame->key = key;
@@ -138,8 +152,23 @@ void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const
     frame->route = may_show ? choose_route(thread, site) : NA_SILENT;
     frame->quick_route = site->is_quick && na_clock_is_counter ? frame->route : NA_HIDDEN;
     frame->shows = site->shows;
-    if (frame->route == NA_SILENT) {
+    if (frame->route == NA_SILENT)
         frame->shows = shown_beneath_silent(thread, site, parent->shows);
+    if (na_settings.max_depth) {
+        frame->depth = parent->depth + (frame->route != NA_SILENT);
+        if (frame->depth >= na_settings.max_depth)
+            frame->shows = 0;
+    }
+    return frame;
+}
+
+void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const void *place,
+                   bool is_resumed, bool may_show)
+{
+    if (!has_room(thread) || (na_settings.budget > 0 && !na_budget_admit(site)))
+        return;
+    na_stack_frame *frame = add_frame(thread, key, site, place, may_show);
+    if (frame->route == NA_SILENT) {
         thread->counts.silent++;
         na_spent_add(&thread->spent, NA_PEEK(na_costs.silent));
     } else if (na_settings.budget > 0) {
@@ -147,12 +176,18 @@ void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const
     } else {
         na_stack_count_call(thread, site);
     }
-    if (na_settings.max_depth) {
-        frame->depth = parent->depth + (frame->route != NA_SILENT);
-        if (frame->depth >= na_settings.max_depth)
-            frame->shows = 0;
-    }
     begin_range(thread, frame, is_resumed);
+}
+
+void na_stack_push_running(na_hook_thread *thread, const void *key, na_site *site,
+                           const void *place, bool may_show)
+{
+    if (!has_room(thread))
+        return;
+    na_stack_frame *frame = add_frame(thread, key, site, place, may_show);
+    frame->start = 0; /* it is too long for --min-duration or the budget to drop */
+    if (frame->route != NA_SILENT)
+        frame->route = frame->quick_route = NA_RUNNING;
 }
 
 /* A muted function that never leaves the stack, as in one deep recursion, would go on costing a
@@ -175,7 +210,7 @@ NA_COLD static void drop_open_frames(na_hook_thread *thread, na_site *site)
     for (const na_stack_frame *frame = lowest; frame <= old_top; frame++) {
         if (frame->site != site) {
             *++thread->top = *frame;
-            begin_range(thread, thread->top, true);
+            resume_range(thread, thread->top);
         }
     }
 }
@@ -255,7 +290,7 @@ void na_stack_pop_line(na_hook_thread *thread)
 void na_stack_interrupt(na_hook_thread *thread, na_stack_frame *frame, bool is_over)
 {
     if (is_over)
-        begin_range(thread, frame, true);
+        resume_range(thread, frame);
     else
         end_range(thread, frame);
 }
@@ -308,7 +343,7 @@ void na_stack_switch(na_hook_thread *thread, uintptr_t leaving, uintptr_t arrivi
         const na_stack_frame *frame = &stack->frames[at];
         if (is_still_valid(frame, thread->top)) {
             *++thread->top = *frame;
-            begin_range(thread, thread->top, true);
+            resume_range(thread, thread->top);
         }
     }
     free(stack);

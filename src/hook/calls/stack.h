@@ -178,6 +178,11 @@ NA_INLINE bool na_stack_try_pop_live(na_hook_thread *thread, const void *key, co
 void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const void *place,
                    bool is_resumed, bool may_show);
 
+/* The same for a call or line of a snapshot. It counts nothing and begins no range: if it shows,
+ * its route is NA_RUNNING, and the caller states it. `thread` may be a stand-in for another one. */
+void na_stack_push_running(na_hook_thread *thread, const void *key, na_site *site,
+                           const void *place, bool may_show);
+
 /* Closes the innermost frame of `key`, if there is one, and any above it whose exits were lost.
  * Unless `pyframe` is NULL, it must be of that very call. Returns whether there was one. */
 bool na_stack_pop(na_hook_thread *thread, const void *key, const void *pyframe);

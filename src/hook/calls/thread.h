@@ -31,7 +31,7 @@ typedef struct {
     const void *place;
     uint64_t start;           /* ticks; kept only where something needs the duration */
     na_appearance appearance; /* of a batched range, which may end after its site is gone */
-    uint32_t tag;             /* of a recorded range's entry */
+    uint32_t tag;             /* of a recorded range's entry; for NA_RUNNING, its level */
 } na_stack_frame;
 
 typedef struct {
@@ -51,8 +51,9 @@ typedef struct na_hook_thread {
     uint32_t handles; /* the na_tool.handles of that period */
     na_spending spending;
 
-    bool has_unsent;   /* see unsent.h; others set it */
-    bool has_given_up; /* its batched ranges were counted as dropped; others set it */
+    bool lacks_running; /* it has yet to adopt its calls of a snapshot; see running.h */
+    bool has_unsent;    /* see unsent.h; others set it */
+    bool has_given_up;  /* its batched ranges were counted as dropped; others set it */
     bool may_batch;
     uint64_t guarded_state; /* the Python thread state whose end will flush it */
 

@@ -73,10 +73,13 @@ static bool copy_numbered_name(char *out, const char *name)
     return *name == '\0';
 }
 
-void na_fact_task(const char *name, uint64_t id)
+enum {
+    TASK_FACT_SIZE = 3 * NA_TASK_NAME_SIZE + 2 * sizeof(na_decimal) + 32
+};
+
+NA_INLINE void write_task(char *text, const char *name, uint64_t id)
 {
     static const char start[] = NA_FACTS_VERSION "\ttask\tname=", key[] = "\tid=";
-    char text[sizeof start + (size_t)3 * NA_TASK_NAME_SIZE + sizeof key + sizeof(na_decimal)];
     char *out = mempcpy(text, start, sizeof start - 1);
     if (!copy_numbered_name(out, name)) {
         out = append_escaped(out, name);
@@ -86,8 +89,30 @@ void na_fact_task(const char *name, uint64_t id)
             memcpy(mempcpy(out, key, sizeof key - 1), number.digits, sizeof number.digits);
         }
     }
+}
+
+void na_fact_task(const char *name, uint64_t id)
+{
+    char text[TASK_FACT_SIZE];
+    write_task(text, name, id);
     if (na_tool_is_listening())
         send_text(text);
+}
+
+void na_fact_running_task(const char *name, uint64_t id, uint32_t thread)
+{
+    char text[TASK_FACT_SIZE];
+    na_decimal number = na_decimal_of(thread);
+    write_task(text, name, id);
+    stpcpy(stpcpy(strchr(text, '\0'), "\tthread="), number.digits);
+    if (na_tool_is_listening())
+        send_text(text);
+}
+
+void na_fact_returned(uint32_t level)
+{
+    na_decimal number = na_decimal_of(level);
+    NA_FACT("returned", "level", number.digits);
 }
 
 void na_fact_dropped(const char *reason, uint64_t count)

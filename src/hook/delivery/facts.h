@@ -17,6 +17,12 @@ enum {
  * `id` is left out if it is 0, or if the name is one of asyncio's own, which are unique. */
 void na_fact_task(const char *name, uint64_t id);
 
+/* The same for the task that `thread` runs in a snapshot. */
+void na_fact_running_task(const char *name, uint64_t id, uint32_t thread);
+
+/* The thread's calls of a snapshot have ended, from this level on. */
+void na_fact_returned(uint32_t level);
+
 /* Does nothing for a count of 0. */
 void na_fact_dropped(const char *reason, uint64_t count);
 

@@ -126,8 +126,7 @@ static void set_module(na_identity *identity, PyObject *globals)
     }
 }
 
-/* Returns a new reference to the frame's first argument, if that is called `self`; else NULL. */
-static PyObject *self_of(PyCodeObject *code, na_pyframe *frame)
+PyObject *na_self_of(PyCodeObject *code, na_pyframe *frame)
 {
 #if PY_VERSION_HEX >= 0x030B0000
     PyObject *names = code->co_argcount ? PyCode_GetVarnames(code) : NULL;
@@ -165,7 +164,7 @@ static bool runs(PyObject *function, PyCodeObject *code)
 static void name_generated_method(PyCodeObject *code, na_pyframe *frame, na_identity *identity)
 {
     const char *tuple = after(identity->module, "namedtuple_");
-    PyObject *self = tuple || identity->kind != NA_FUNCTION ? NULL : self_of(code, frame);
+    PyObject *self = tuple || identity->kind != NA_FUNCTION ? NULL : na_self_of(code, frame);
     PyObject *bases = self ? Py_XNewRef(Py_TYPE(self)->tp_mro) : NULL;
     char name[sizeof identity->qualname];
     na_copy_text(code->co_name, name, sizeof name);

@@ -58,6 +58,9 @@ bool na_identity_init(PyObject *stdlib_folder, PyObject *package_folder, PyObjec
 /* `frame` runs `code`, unless compiled code fired the event; it may be NULL. */
 void na_identify_code(PyCodeObject *code, na_pyframe *frame, na_identity *identity);
 
+/* Returns a new reference to the frame's first argument, if that is called `self`; else NULL. */
+PyObject *na_self_of(PyCodeObject *code, na_pyframe *frame);
+
 /* `callable` is a built-in function or a method descriptor, made from `definition`. */
 void na_identify_c_function(PyObject *callable, const PyMethodDef *definition,
                             na_identity *identity);

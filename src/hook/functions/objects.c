@@ -34,6 +34,16 @@ PyObject *na_dict_entry(PyObject *dict, const char *key)
     return value;
 }
 
+PyObject *na_instance_entry(PyObject *instance, const char *key)
+{
+    PyObject *attributes = instance ? PyObject_GenericGetDict(instance, NULL) : NULL;
+    if (instance && !attributes)
+        PyErr_Clear();
+    PyObject *entry = na_dict_entry(attributes, key);
+    Py_XDECREF(attributes);
+    return entry;
+}
+
 PyObject *na_loaded_module(const char *name)
 {
     return na_dict_entry(modules, name);

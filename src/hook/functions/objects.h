@@ -13,6 +13,7 @@ bool na_objects_init(void);
 /* Each returns a new reference or NULL, and takes NULL or a wrong type for its container. */
 PyObject *na_dict_item(PyObject *dict, PyObject *key);
 PyObject *na_dict_entry(PyObject *dict, const char *key);
+PyObject *na_instance_entry(PyObject *instance, const char *key); /* in its own dictionary */
 PyObject *na_loaded_module(const char *name);
 PyObject *na_module_global(const char *module, const char *name);
 

@@ -21,6 +21,7 @@ typedef enum {
     NA_BATCHED,
     NA_RECORDED,
     NA_ADOPTED, /* only as a frame's `quick_route` */
+    NA_RUNNING, /* only of a frame: into facts, since the call is part of a snapshot */
 } na_route;
 
 typedef struct na_site {

@@ -24,6 +24,13 @@ uint32_t na_os_thread_id(void)
     return (uint32_t)syscall(SYS_gettid);
 }
 
+/* Linux numbers a thread's CPU clock by the complement of its id, above three bits of kind. */
+uint32_t na_os_thread_id_of(uintptr_t self)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid((pthread_t)self, &clock) ? 0 : ~(uint32_t)clock >> 3;
+}
+
 bool na_os_thread_is_main(void)
 {
     return na_os_thread_id() == na_os_process_id();

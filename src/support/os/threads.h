@@ -22,6 +22,9 @@ const char *na_os_process_name(void);
 /* Differs between the threads that are alive, is never 0, and takes no system call. */
 uintptr_t na_os_thread_self(void);
 
+/* The id of the live thread that has this na_os_thread_self, or 0. */
+uint32_t na_os_thread_id_of(uintptr_t self);
+
 /* Writes "" if the thread has no name. `size` is 16 or more. */
 void na_os_thread_name(char *name, size_t size);
 

@@ -42,7 +42,7 @@ enum {
     NA_RANGE_CUT = 2,           /* did not finish: ended by a `cut` fact or by the capture's end */
     NA_RANGE_RESUMED = 4,       /* an automatic range that resumes a generator, and is not a call */
     NA_RANGE_OTHER_THREAD = 8,  /* a start/end range that another thread ended */
-    NA_RANGE_BEGAN_BEFORE = 16, /* it began outside the selected calls, and its cost lies there */
+    NA_RANGE_BEGAN_BEFORE = 16, /* its start and its cost lie before the capture or selected call */
 };
 
 typedef struct {

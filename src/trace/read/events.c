@@ -60,14 +60,8 @@ static na_thread_ranges *switch_lane(na_part *part, uint64_t global_id, bool sta
     return part->last_lane = &part->lanes[number];
 }
 
-NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
+NA_INLINE int store_range(na_part *part, na_range range, uint64_t global_id)
 {
-    if (NA_UNLIKELY(range.end > part->reader->first_capture_end) && !(range.flags & NA_RANGE_OPEN))
-        part->repaired += na_repair_clock(part->reader, global_id, &range);
-    if (NA_UNLIKELY(range.end < range.start)) {
-        range.end = range.start;
-        part->backwards++;
-    }
     bool start_end = range.flags & NA_RANGE_START_END;
     part->last_range[start_end] = later(part->last_range[start_end], range.end);
 
@@ -78,6 +72,22 @@ NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
         return ENOMEM;
     lane->ranges[lane->count++] = range;
     return 0;
+}
+
+NA_INLINE int take_range(na_part *part, na_range range, uint64_t global_id)
+{
+    if (NA_UNLIKELY(range.end > part->reader->first_capture_end) && !(range.flags & NA_RANGE_OPEN))
+        part->repaired += na_repair_clock(part->reader, global_id, &range);
+    if (NA_UNLIKELY(range.end < range.start)) {
+        range.end = range.start;
+        part->backwards++;
+    }
+    return store_range(part, range, global_id);
+}
+
+int na_add_range(na_part *part, na_range range, uint64_t global_id)
+{
+    return store_range(part, range, global_id);
 }
 
 static int take_event(na_part *part, na_instant event, int64_t end)

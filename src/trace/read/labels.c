@@ -29,6 +29,7 @@ typedef struct {
     na_keys labels, tags;
     size_t name_capacity, label_capacity;
     na_string facts_domain;
+    bool has_snapshot;
 } resolver;
 
 static const uint64_t *raw_label(const na_part *part, size_t number)
@@ -119,6 +120,7 @@ static int find_facts(resolver *self, na_part *part)
         meaning->is_fact = true;
         meaning->is_note = na_fact_is(na_trace_text(trace, meaning->message), "note");
         meaning->is_spent = na_fact_is(na_trace_text(trace, meaning->message), "spent");
+        self->has_snapshot |= na_fact_is(na_trace_text(trace, meaning->message), "snapshot");
         if (!learn_from_fact(self, meaning->message))
             return ENOMEM;
     }
@@ -320,8 +322,9 @@ static int run_passes(resolver *self, pass *const *passes, size_t count)
 
 int na_resolve_labels(na_reader *reader)
 {
-    static pass *const naming[] = {resolve_messages,      collect_names, find_facts,
-                                   assume_default_domain, find_used,     find_sought};
+    static pass *const naming[] = {resolve_messages, collect_names, find_facts,
+                                   assume_default_domain};
+    static pass *const choosing[] = {find_used, find_sought};
     static pass *const labelling[] = {find_overlapping_domains, try_patterns, add_labels};
     resolver self = {.reader = reader};
     uint64_t total = 0;
@@ -334,6 +337,10 @@ int na_resolve_labels(na_reader *reader)
                     : ENOMEM;
     if (!error)
         error = run_passes(&self, naming, NA_COUNT(naming));
+    if (!error && self.has_snapshot)
+        error = na_add_running_calls(reader);
+    if (!error)
+        error = run_passes(&self, choosing, NA_COUNT(choosing));
     if (!error)
         error = na_choose_overlap(reader, self.sought_domain);
     if (!error)

@@ -142,6 +142,12 @@ int na_nest_ranges(na_reader *reader);     /* nest.c: order, cuts, parents, and 
 int na_label_launches(na_reader *reader);  /* launched_in.c: the range around each launch */
 int na_keep_overlap(na_reader *reader); /* overlap.c: drops the rest, then links and nests again */
 
+/* running.c, for labels.c, once that knows the facts: adds ranges, and their raw labels. */
+int na_add_running_calls(na_reader *reader);
+
+/* events.c: adds a range that has no row of its own. */
+int na_add_range(na_part *part, na_range range, uint64_t global_id);
+
 /* overlap.c, for labels.c. `domain` is that of some range whose message alone is the sought name.
  */
 int na_choose_overlap(na_reader *reader, na_string domain);
