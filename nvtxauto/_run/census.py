@@ -27,6 +27,7 @@ class Census:
         self._job_sizes: dict[int, int] = {}  # as each process knows it, or 0
         # A launcher that has a rank itself is one of many, and the others have other ranks.
         self._is_one_of_many = any(n.endswith(("RANK", "_PROCID")) for n in system.variables())
+        self._discarding: set[int] = set()  # were traced, and then had another rank
         self._left: set[int] = set()  # for a run of their own
         # By cause and then by id: the note on a child, unless it joins after all.
         self._suspects: dict[str, dict[int, Note]] = {}
@@ -37,12 +38,17 @@ class Census:
         self.handlers: dict[str, Callable[..., object]] = {
             "is-rank": self._is_rank,
             "launches": self._launches,
+            "discards": self._discarding.add,
             "leaves": self._left.add,
             "changes-user": self._hand_over_spool,
         }
 
     def rank_of(self, pid: int) -> int | None:
         return self._ranks.get(pid)
+
+    def unwanted(self) -> set[int]:
+        """Return the processes that were traced for a while, although --ranks excludes them."""
+        return {pid for pid in self._discarding if not self._is_wanted(pid)}
 
     def look_around(self) -> float | None:
         """Find the Pythons that other programs have started, such as a shell script.

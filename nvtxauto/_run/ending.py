@@ -34,6 +34,7 @@ class Recording:
         self.nsys_report = f"{trace.removesuffix('.sqlite')}.nsys-rep"
         self.seen: list[Observed] = []
         self.notes: list[Note] = []
+        self.unwanted: set[int] = set()  # processes whose ranges nsys should not have got
         self.has_gpu_work = nsys is not None  # or could have
 
     def write(
@@ -46,8 +47,10 @@ class Recording:
             )
         from nvtxauto._nsys.export import export_capture
         from nvtxauto._storage.forks import add_trace
+        from nvtxauto._storage.ranks import drop_ranges
 
         self.notes += export_capture(self.nsys, self.nsys_report, self.trace)
+        drop_ranges(self.trace, self.unwanted)
         forks = [self.spool] if self.spool and system.kind_of(self.spool) else []
         conversion = spools.convert(forks, self.trace, remove, None, final, self._notes, add_trace)
         spools.add_notes(self.trace, conversion.notes())
@@ -94,7 +97,7 @@ class RunRecording(Recording):
         system.remove_tree(self.spool or "")
         output.release(self.trace)
         say_all(self.notes, self.options.quiet)
-        if not self.options.quiet:
+        if not self.options.quiet and not any(n.kind == "missing-rank" for n in self.notes):
             wanted = ",".join(map(str, self.options.ranks))
             say(f"no process here had a rank in --ranks {wanted}, so no trace is written")
         return False

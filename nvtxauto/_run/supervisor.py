@@ -177,6 +177,7 @@ class Supervisor:
             say("nsys wrote no report: no capture took place, or it was ended by force")
         for recording in recordings:
             recording.seen, recording.notes = self._seen, list(self._notes)
+            recording.unwanted = self._census.unwanted()
             recording.finish()
             spools.add_notes(recording.trace, distinct(self._said))
 

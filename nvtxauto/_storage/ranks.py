@@ -1,9 +1,9 @@
-"""Joins the traces of many ranks into one. Each keeps its processes, as a machine of its own."""
+"""Joins the traces of many ranks into one, each as a machine of its own, or takes ranks out."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 
 from nvtxauto._base.errors import TraceError
@@ -63,6 +63,14 @@ def join(
                 text = f"cannot join {name} to the others: {error}. Read it by itself"
                 left_out[name] = TraceError(printable(text))
     return left_out
+
+
+def drop_ranges(trace: str, pids: Collection[int]) -> None:
+    """Delete the ranges and facts of some processes from an export of nsys."""
+    if pids and first_value(trace, "SELECT 1 FROM NVTX_EVENTS"):
+        theirs = f"globalTid >> 24 & 0xFFFFFF IN ({', '.join(map(str, pids))})"
+        with closing(sqlite3.connect(trace)) as database, database:
+            database.execute(f"DELETE FROM NVTX_EVENTS WHERE {theirs}")
 
 
 def _add(merge: Merge, trace: str, later_ns: int, machines: int) -> int:

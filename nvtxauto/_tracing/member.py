@@ -271,6 +271,8 @@ class _Member:
         elif self._tracer:
             unwanted, self._tracer = self._tracer, None
             unwanted.discard()
+            if self.channel and unwanted.spool is None:
+                self.channel.tell("discards")
         if self._run and self._run.follower:
             self._run.follower.reconsider()
 

@@ -85,6 +85,11 @@ def test_the_program_is_left_out_once_it_is_another_rank(folder):
     assert ranks_of(folder / "t.sqlite", "before") == ranks_of(folder / "t.sqlite", "work") == ["1"]
 
 
+def test_also_from_the_export_of_nsys(folder, nsys):
+    cli("--nsys", "-qo", "t", "--ranks=1", "like.py", cwd=folder, env={"NVTXAUTO_NSYS": str(nsys)})
+    assert ranks_of(folder / "t.sqlite", "before") == ["1"]
+
+
 @pytest.mark.parametrize("how", ["fork", "spawn"])
 def test_a_rank_joins_a_capture_that_is_open_already(folder, how):
     body = "    with nvtxauto.region('all'):\n" + indent(JOB.partition('"__main__":\n')[2], "    ")
