@@ -162,7 +162,7 @@ class Node:
     source: str | None = _of_frame("source", "For a range of --lines, the text of its line.")
     calls: int = _of_row(p.CALLS)
     resumptions: int = _of_row(p.RESUMPTIONS, "Of a generator or coroutine. They are not calls.")
-    cut: int = _of_row(p.CUT, "How many of the ranges were still open when recording ended.")
+    cut: int = _of_row(p.CUT, "How many of the ranges were open when recording began or ended.")
     total_ns: int = _of_row(p.TOTAL)
     self_ns: int = _of_row(p.SELF)
     longest_ns: int = _of_row(p.LONGEST, "One call; of a coroutine, from its start to its result.")

@@ -95,6 +95,10 @@ class Outline:
         self._least_gpu_ns = self._paths.value(row, p.GPU) * min_percent / 100
         large = [top for top in tops if len(tops) == 1 or self._matters(top.values, [])]
         background = dict.fromkeys(filter(self._is_background, large))
+        # A program may hang in any thread that stands still.
+        stuck = [top for top in background if self._stands_still(top.rows)]
+        for top in stuck if stuck and any(map(self._is_waiting_main_thread, large)) else ():
+            del background[top]
         self.tops = [top for top in large if top not in background] or large
         if self._top_down and self.tops[1:]:
             self.tops.sort(key=lambda top: not self._is_users_work(top))
@@ -122,6 +126,25 @@ class Outline:
             elif ns * 1000 > total:
                 pending += paths.children(row)
         return waiting >= 0.98 * total
+
+    def _stands_still(self, rows: Iterable[int]) -> bool:
+        """Whether no call beneath `rows` both began and ended in the trace."""
+        paths, pending = self._paths, self._paths.beneath(rows)
+        while pending:
+            row = pending.pop()
+            if paths.value(row, p.CUT) < paths.value(row, p.CALLS) + paths.value(
+                row, p.RESUMPTIONS
+            ):
+                return False
+            pending += paths.children(row)
+        return True
+
+    def _hangs(self, row: int) -> bool:
+        return self._paths.value(row, p.CUT) > 0 and self._stands_still([row])
+
+    def _is_waiting_main_thread(self, top: Entry) -> bool:
+        is_main = top.frame.kind == "thread" and top.frame.tid == top.frame.pid
+        return is_main and (self._stands_still(top.rows) or self._only_waits(top))
 
     def _is_background(self, top: Entry) -> bool:
         """Whether this is a helper of the standard library, or a library's that only waits."""
@@ -319,7 +342,8 @@ class Outline:
         groups: dict[Frame, list[int]] = {}
         for row in entry.below:
             frame = self._plain_frame(paths.frame_numbers[row])
-            groups.setdefault(_IMPORT if folds_imports and frame.imports else frame, []).append(row)
+            is_folded = folds_imports and frame.imports and not self._hangs(row)
+            groups.setdefault(_IMPORT if is_folded else frame, []).append(row)
         steps = [frame for frame in groups if without_step(frame) is not frame]
         for step in steps if steps[1:] and not self._unfold else ():
             groups.setdefault(without_step(step), []).extend(groups.pop(step))

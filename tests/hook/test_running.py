@@ -184,6 +184,51 @@ def test_a_killed_program_shows_where_it_hung_but_not_the_launcher(tmp_path):
     assert any(" stuck " in line and "[cut]" in line for line in tree.splitlines()), tree
 
 
+def test_the_tree_folds_no_place_where_the_program_may_hang(tmp_path):
+    library = "import __main__\ndef connect(): __main__.stuck(__main__.go)\nconnect()\n"
+    write(tmp_path / "site-packages/library.py", library)
+    source = """
+        sys.path.append(os.path.abspath("site-packages"))
+        def control():
+            line = ready.get()
+            while (
+                sys._current_frames()[threading.main_thread().ident].f_lineno != line
+                or not jobs.not_empty._waiters
+            ):
+                time.sleep(0.001)
+            natively(tracer.start)
+            time.sleep(0.05)
+            natively(tracer.close)
+            go.put(1)
+        tracer = make(exclude=["stuck"])
+        jobs = queue.Queue()
+        threading.Thread(target=jobs.get, name="waiter", daemon=True).start()
+        threading.Thread(target=control).start()
+        import library
+    """
+    tree = str(record(tmp_path, source).tree())
+    assert "· waiter" in tree, tree
+    assert "connect" in tree, tree
+
+
+def test_a_running_call_is_listed_but_never_slow(tmp_path):
+    source = """
+        def step(hangs=False):
+            if hangs:
+                stuck()
+        park(step, "hung", True)
+        tracer = make()
+        tracer.start()
+        for _ in range(9):
+            step()
+        time.sleep(0.05)
+        tracer.close()
+    """
+    table = record(tmp_path, source).calls("step")
+    first = dict(zip(table.columns, table[0], strict=True))
+    assert (len(table), first["Cut"], first["Slow"]) == (10, 1, 0)
+
+
 def test_coroutines_and_generators_keep_their_task(tmp_path):
     source = """
         import asyncio

@@ -445,7 +445,7 @@ def _legend(
     if any(entry.values[p.AWAITED] for entry in shown):
         yield "Awaited: suspended in await. It is no part of Total, and tasks overlap in it."
     if any(entry.values[p.CUT] for entry in shown):
-        yield "[cut]: still running when recording ended."
+        yield "[cut]: running when recording began or ended, so its time is partial."
     if any(entry.frame.kind == "helper" for entry in shown):
         yield "(another thread): what it launched while the caller waited (--no-link-threads)."
     lacks = {entry.frame.partial for entry in shown if entry.values[p.CALLS]}

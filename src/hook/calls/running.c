@@ -6,12 +6,17 @@
 #include "hook/delivery/facts.h"
 #include "support/vector.h"
 
+/* A snapshot has each thread's innermost frames. Each holds up the program for about a microsecond,
+ * so where threads are many, they share a total. */
 enum {
-    MOST_FRAMES = 1000 /* the innermost ones of each thread, in a snapshot */
+    MOST_FRAMES = 1000,
+    FEWEST_FRAMES = 16,
+    FRAMES_OF_ALL_THREADS = 16000,
 };
 
 _Atomic uint64_t na_snapshot_period;
 static _Atomic bool snapshot_resumes;
+static _Atomic Py_ssize_t frames_per_thread = MOST_FRAMES;
 
 /* In all below, `frames` is a list of frame objects, innermost first. */
 
@@ -170,7 +175,7 @@ static bool pause_collections(void)
 static PyObject *frames_from(PyFrameObject *frame)
 {
     PyObject *frames = PyList_New(0);
-    while (frames && frame && PyList_GET_SIZE(frames) < MOST_FRAMES &&
+    while (frames && frame && PyList_GET_SIZE(frames) < frames_per_thread &&
            PyList_Append(frames, (PyObject *)frame) == 0)
         Py_SETREF(frame, PyFrame_GetBack(frame));
     Py_XDECREF(frame);
@@ -293,9 +298,12 @@ static int list_stacks(PyObject *unused, void *result)
 {
     (void)unused;
     python_stacks *stacks = result;
-    PyThreadState *own = PyThreadState_Get();
-    for (PyThreadState *state = PyInterpreterState_ThreadHead(own->interp); state;
-         state = PyThreadState_Next(state)) {
+    PyThreadState *own = PyThreadState_Get(), *first = PyInterpreterState_ThreadHead(own->interp);
+    Py_ssize_t threads = 1;
+    for (PyThreadState *state = first; (state = PyThreadState_Next(state));)
+        threads++;
+    frames_per_thread = Py_MIN(MOST_FRAMES, Py_MAX(FEWEST_FRAMES, FRAMES_OF_ALL_THREADS / threads));
+    for (PyThreadState *state = first; state; state = PyThreadState_Next(state)) {
 #if NA_IS_3_11
         if (!state->cframe) /* C code is still setting it up */
             continue;
@@ -358,10 +366,11 @@ void na_running_begin_snapshot(uint64_t period, bool resumes)
 
 void na_running_take_snapshot(void)
 {
-    /* Inside a window's callback, the stack has frames whose exits will not be reported. The thread
-     * then adopts its calls once the callback is over. */
-    const na_hook_thread *own =
-        PyThreadState_Get()->tracing ? na_thread_join() : na_thread_in_period();
+    const na_hook_thread *own = na_thread_join();
     if (own)
         state_other_threads(own);
+    /* Inside a window's callback, the stack has frames whose exits will not be reported. The thread
+     * then adopts its calls once the callback is over. */
+    if (!PyThreadState_Get()->tracing)
+        na_thread_in_period();
 }

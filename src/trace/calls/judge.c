@@ -85,6 +85,13 @@ static int64_t least_excess(const judge *j, const na_call_group *group)
     return na_later(notable, deviation * DEVIATIONS);
 }
 
+/* What a call did before the capture is unknown, so nothing can say why it is long. */
+static bool was_running(const na_calls *calls, uint32_t call)
+{
+    const unsigned both = NA_RANGE_CUT | NA_RANGE_BEGAN_BEFORE;
+    return (calls->trace->ranges[calls->items[call].range].flags & both) == both;
+}
+
 static int judge_group(judge *j, uint32_t index, const na_numbering *numberings, na_job *job)
 {
     na_calls *calls = j->calls;
@@ -112,7 +119,7 @@ static int judge_group(judge *j, uint32_t index, const na_numbering *numberings,
         int64_t duration = calls->items[members[at]].duration;
         if (duration - group->median >= least)
             duration -= na_paused_in(calls, members[at]);
-        if (duration - group->median < least)
+        if (duration - group->median < least || was_running(calls, members[at]))
             continue;
         if (!NA_RESERVE(calls->slow, calls->slow_capacity, calls->slow_count + 1))
             return ENOMEM;

@@ -236,7 +236,7 @@ export class Timeline {
       if (extra.bytes) facts.push(["Size", quantity(extra.bytes, "bytes")]);
       if (extra.thread >= 0) facts.push(["After launch", duration(start - extra.launch)]);
     } else if (extra & CUT) {
-      facts.push(["Cut", "still open when recording ended"]);
+      facts.push(["Cut", "open when recording began or ended"]);
     } else if (extra & RESUMED) {
       facts.push(["Resumed", "continues a generator or coroutine"]);
     }
