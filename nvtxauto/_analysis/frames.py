@@ -44,6 +44,7 @@ class Frame(NamedTuple):
     layer: bool = False  # a range of --layers
     source: str | None = None  # for a range of --lines, its text
     unprofiled_ns: int = 0  # what `span_ns` lacks, because PyTorch's profiler was off
+    number: int = 0  # of a process or thread among the trace's, since ids are used again
 
     @property
     def title(self) -> str:
@@ -97,7 +98,7 @@ def frames_of(
             pid, name = trace._processes[index]
             rank = facts.processes.get(index, {}).get("rank", "")
             frame = Frame(kind, name, pid=pid, rank=rank, gpus=(*gpus,), span_ns=end - start)
-            yield frame._replace(unprofiled_ns=off_ns)
+            yield frame._replace(unprofiled_ns=off_ns, number=index)
             continue
         _, index, name, domain, category, automatic, merged = fields
         known = facts.functions.get(name) if automatic else None
@@ -111,7 +112,7 @@ def frames_of(
             yield _function_frame(name, domain, category, known, lack)
         elif kind == "thread":
             process, tid, name = trace._threads[index]
-            yield Frame(kind, name, pid=trace._processes[process][0], tid=tid)
+            yield Frame(kind, name, pid=trace._processes[process][0], tid=tid, number=index)
         else:
             yield Frame(kind, common_name or name, domain, category)
 

@@ -186,7 +186,7 @@ class Paths:
 
 
 def _identity(frame: Frame) -> Hashable:
-    return frame.kind, frame.name, frame.domain, frame.pid, frame.tid, frame.module_body
+    return frame.kind, frame.name, frame.domain, frame.number, frame.module_body
 
 
 class Sum:

@@ -119,7 +119,9 @@ def _ranks_in(paths: p.Paths) -> dict[str, set[Frame]]:
     for process in sorted(processes, key=lambda frame: (len(frame.rank), frame.rank)):
         if process.rank:
             ranks.setdefault(f"rank {process.rank}", set()).add(process)
-    ranks = ranks or {f"pid {frame.pid}": {frame} for frame in processes if frame.gpus}
+    for process in () if ranks else [frame for frame in processes if frame.gpus]:
+        name = f"pid {process.pid}"
+        ranks[f"{name} #{process.number}" if name in ranks else name] = {process}
     return ranks if len(ranks) > 1 else {"": set(processes)}
 
 

@@ -36,6 +36,9 @@ def close_recorder() -> int:
 def lend_descriptors(lent: bool, /) -> None:
     """Free the recorder's three spare descriptors, to convert a spool with, or take them again."""
 
+def state_pid() -> None:
+    """Send the fact that tells this process from others that have had its id."""
+
 def flush_at_sudden_exit(
     before_exit: Callable[[], object], relay_signal: int, /
 ) -> Callable[[int], NoReturn]:

@@ -32,6 +32,7 @@ class Supervisor:
         self._notes: list[Note] = []
         self._said: list[Note] = []  # by processes themselves, and still to be stored
         self._unflushed: list[int] = []  # ids that began sending to nsys, and have not ended
+        self._flushed: set[int] = set()  # those that have
         self._was_refused = self._is_asked_to_finish = False
         self._regions: Regions | None = None
         self._attachments: Attachments | None = None
@@ -41,7 +42,7 @@ class Supervisor:
         handlers: dict[str, Callable[..., object]] = {
             "note": lambda pid, *fields: self._notes.append(Note(*fields)),
             "said": lambda pid, *fields: self._said.append(Note(*fields)),
-            "sends-to-nsys": self._unflushed.append,
+            "sends-to-nsys": self._sends_to_nsys,
             "ends": self._process_ends,
             "refuses": lambda pid: setattr(self, "_was_refused", True),
             "finish": lambda pid: setattr(self, "_is_asked_to_finish", True),
@@ -123,9 +124,19 @@ class Supervisor:
             self._server.serve(seconds=0.5)
         self._finish()
 
+    def _sends_to_nsys(self, pid: int) -> None:
+        self._unflushed.append(pid)
+        if pid in self._flushed and not self._regions:
+            text = (
+                "nsys lacks the ranges of a process whose id was used again: it keeps only the "
+                "last with each id. Without --nsys, all are kept"
+            )
+            self._notes.append(Note("lost-in-nsys", "reused-id", text))
+
     def _process_ends(self, pid: int, seen: dict[str, Any] | None) -> None:
         if pid in self._unflushed:
             self._unflushed.remove(pid)
+            self._flushed.add(pid)
         self._seen += [Observed(**seen)] if seen else []
 
     def _finish(self, launch: Launch | None = None) -> None:

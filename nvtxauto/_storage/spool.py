@@ -61,11 +61,14 @@ def load_torch_merge() -> Callable[[Sequence[str], Conversion, Progress | None],
 class Segment:
     """What became of one process's part of a spool."""
 
-    def __init__(self, log: str, result: tuple[str, str, int, int, int, int, bool, Clock]) -> None:
+    def __init__(
+        self, log: str, result: tuple[str, str, int, int, int, int, bool, Clock, int, int]
+    ) -> None:
         self.log = log
         # The state is closed, crashed or running; or empty, foreign or newer, which are left out.
         self.buffers, self.state, self.pid, self.ranges, self.dropped = result[:5]
-        self.stop_reason, self.damaged, self.clock = result[5:]
+        self.stop_reason, self.damaged, self.clock = result[5:8]
+        self.process, self.opened = result[8:]  # the global id in the trace, and a tick count
 
     @property
     def spent(self) -> bool:
@@ -81,7 +84,7 @@ class Conversion:
         self.ranges = sum(segment.ranges for segment in segments)
         self.dropped = sum(segment.dropped for segment in segments)
         read = [s for s in segments if s.state in ("closed", "crashed", "running")]
-        self.processes = len({segment.pid for segment in read})
+        self.processes = len({segment.process for segment in read})
         self.running = sorted({segment.pid for segment in read if segment.state == "running"})
         self.run_notes: list[Note] = []
         self.torch_notes: list[Note] = []

@@ -16,7 +16,7 @@ from nvtxauto._storage.merge import Merge
 from nvtxauto._storage.spool import TORCH_JSON, TORCH_RECORD, Conversion
 
 if TYPE_CHECKING:
-    from nvtxauto._storage.spool import Clock, Progress
+    from nvtxauto._storage.spool import Clock, Progress, Segment
 
 _WHAT = "operators and GPU work"
 # By the reasons in a record, and those that follow from it. {} is the reason's detail.
@@ -75,7 +75,7 @@ _KEPT = {
     "CUPTI_ACTIVITY_KIND_RUNTIME": "start <= :ended",
 }
 _PROCESSES = """
-SELECT pid, globalPid, (SELECT count(*) FROM ThreadNames WHERE globalTid >> 24 = globalPid >> 24)
+SELECT globalPid, (SELECT count(*) FROM ThreadNames WHERE globalTid >> 24 = globalPid >> 24)
 FROM PROCESSES
 """
 _LAST_ROW = "SELECT ifnull(max(rowid), 0) FROM main.NVTX_EVENTS"
@@ -109,6 +109,12 @@ class _Record:
             elif all(field.isdecimal() and len(field) < 20 for field in fields):
                 self.numbers[word] = [*map(int, fields), 0, 0, 0]
 
+    def process_among(self, segments: Sequence[Segment]) -> int:
+        """Return the global id of the process that had its pid when the profiler began."""
+        own = sorted((s.opened, s.process) for s in segments if s.pid == self.pid and s.process)
+        earlier = [each for each in own if each[0] <= self.numbers["began"][0]]
+        return (earlier or own)[-1][1]
+
     def stated_lacks(self) -> list[tuple[str, str]]:
         """The program knew only the limit, which it reaches early: threads take ids in blocks."""
         return [
@@ -133,11 +139,12 @@ def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress
     conversion.left_out = {path for record in saved for path in (record.path, record.json)}
     try:
         with closing(Merge(conversion.partial)) as merge:
-            processes = {pid: rest for pid, *rest in merge.database.execute(_PROCESSES)}
+            threads = dict(map(tuple, merge.database.execute(_PROCESSES)))
             last_own_row = merge.value(_LAST_ROW)
             for record in saved:
-                process, threads = processes.get(record.pid, (None, 0))
-                lacks += [("one-thread", "")] * (threads > 1 and not record.numbers["began"][2])
+                process = record.process_among(conversion.segments)
+                if threads.get(process, 0) > 1 and not record.numbers["began"][2]:
+                    lacks.append(("one-thread", ""))
                 lacks += _add(record, process, clocks[record.pid], merge, conversion, progress)
             if begun:
                 profiled = [record.profiled for record in saved if record.profiled]
@@ -157,7 +164,7 @@ def add_records(paths: Sequence[str], conversion: Conversion, progress: Progress
 
 def _add(
     record: _Record,
-    process: int | None,
+    process: int,
     clock: Clock,
     merge: Merge,
     conversion: Conversion,
@@ -186,7 +193,7 @@ def _add(
         return [("unmerged", str(error))]
     finally:
         system.succeeds(system.remove, imported)
-    record.profiled = began, ended, process or 0
+    record.profiled = began, ended, process
     conversion.has_gpu_work |= bool(work)
     conversion.left_out -= {record.path, record.json}
     return [("rounded", "")] if is_rounded else []

@@ -232,6 +232,8 @@ class Tracer:
                     raise Error(f"cannot trace calls: {cause}")
             elif not keeps_segment:
                 self._open_segment(self.spool)
+            if _library:  # A spool has this already, but a forked child's may be added to nsys's.
+                _hook.state_pid()
             _state_process()
             if self.options.min_duration:
                 _hook.state(b"threshold", b"ns", b"%d" % self.options.min_duration)

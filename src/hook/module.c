@@ -14,6 +14,7 @@
 #include "hook/calls/unsent.h"
 #include "hook/calls/windows.h"
 #include "hook/delivery/facts.h"
+#include "hook/delivery/holders.h"
 #include "hook/delivery/last_flush.h"
 #include "hook/functions/places.h"
 #include "hook/functions/seen.h"
@@ -62,6 +63,12 @@ static PyObject *glob_matches(PyObject *Py_UNUSED(module), PyObject *arguments)
 static PyObject *attach_outside(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     return PyBool_FromLong(na_tool_attach_outside());
+}
+
+static PyObject *state_pid(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    na_state_process_holder();
+    Py_RETURN_NONE;
 }
 
 static PyObject *raise_if(const char *failure)
@@ -383,6 +390,7 @@ static PyMethodDef functions[] = {
     {"set_costs", set_costs, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"state", state, METH_VARARGS, NULL},
+    {"state_pid", state_pid, METH_NOARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"uncounted_calls", uncounted_calls, METH_NOARGS, NULL},
     {"unwatch", unwatch, METH_NOARGS, NULL},

@@ -6,6 +6,7 @@
 #define NA_RECORDER_FORMAT_H
 
 #include "recorder/control.h"
+#include "support/os/birth.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -17,7 +18,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "spools are little-end
 #define NA_BUFFERS_SUFFIX ".windows"
 
 enum {
-    NA_SPOOL_VERSION = 1,
+    NA_SPOOL_VERSION = 2,
     NA_BUFFER_BYTES = 65536, /* a multiple of every page size */
     NA_LONGEST_TEXT = 1 << 24,
     NA_FACTS_DOMAIN_ID = 1, /* 0 is NVTX's default domain */
@@ -59,9 +60,16 @@ typedef struct {
     uint32_t stop_reason;
     na_moment stopped, closed;
     uint64_t dropped; /* until the segment closes, each buffer holds a further count */
+    na_birth birth;   /* from version 2 on */
 } na_log_header;
 
-/* Which records these are: a stream is all that one thread wrote to one segment. */
+static inline size_t na_log_header_size(const na_log_header *header)
+{
+    return header->version == 1 ? offsetof(na_log_header, birth) : sizeof *header;
+}
+
+/* Which records these are: a stream is all that one thread wrote to one segment. From version 2
+ * on, a thread's streams in all segments have one number. */
 typedef struct {
     uint32_t stream; /* from 1; 0 in a free buffer */
     uint32_t tid;
@@ -132,7 +140,7 @@ typedef struct {
     uint64_t range_id;
 } na_event;
 
-_Static_assert(sizeof(na_log_header) == 184 && sizeof(na_block) == 40 && sizeof(na_event) == 40 &&
+_Static_assert(sizeof(na_log_header) == 200 && sizeof(na_block) == 40 && sizeof(na_event) == 40 &&
                    sizeof(na_buffer) == NA_BUFFER_BYTES,
                "the layout is fixed");
 

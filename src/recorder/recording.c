@@ -20,7 +20,7 @@ static struct {
     char directory[NA_OS_PATH_BYTES];
     uint64_t max_bytes;
     na_moment opened;
-    uint32_t last_segment;
+    uint32_t last_segment, last_stream;
     bool records_left_in_buffers;
     na_recording_thread *threads;
 } recording;
@@ -144,6 +144,7 @@ static NA_COLD na_recording_thread *add_thread(void)
     na_recording_thread *thread = calloc(1, sizeof *thread);
     if (thread && na_os_key_set(thread_key, thread)) {
         thread->tid = na_os_thread_id();
+        thread->stream = ++recording.last_stream;
         na_writer_interrupt(&thread->writer);
         thread->next = recording.threads;
         if (thread->next)
@@ -217,7 +218,7 @@ bool na_recording_make_room(na_recording_thread *thread, uint32_t segment, size_
     }
     bool room = na_recording_is_writing(segment);
     if (room && writer->segment != segment)
-        na_writer_join(writer, segment, thread->tid);
+        na_writer_join(writer, segment, thread->stream, thread->tid);
     room = room && na_writer_make_room(writer, words, ticks);
     if (room && !na_recording_paused)
         atomic_store_explicit(&writer->lane.epoch, ticks >> 32, memory_order_relaxed);

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct na_recording_thread {
     na_writer writer; /* first, so that a lane leads to its thread */
     struct na_recording_thread *previous, *next;
-    uint32_t tid;
+    uint32_t tid, stream;
     uint32_t stopped_epoch; /* when it last looked whether a stopped segment was deleted */
     bool exiting;
     na_push_stack *stacks; /* by domain id */

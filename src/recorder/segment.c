@@ -27,7 +27,7 @@ static struct {
     uint64_t log_size, log_reserved;
     na_quota quota;
     int error;
-    uint32_t slots, streams, sites;
+    uint32_t slots, sites;
     uint32_t *free_slots;
     size_t free_count, free_capacity;
 } segment;
@@ -38,6 +38,7 @@ static char boot_id[NA_BOOT_ID_BYTES];
 void na_segment_init(void)
 {
     na_boot_id(boot_id, sizeof boot_id);
+    na_os_birth(); /* while a descriptor is free */
     na_os_descriptors_reserve();
 }
 
@@ -107,6 +108,7 @@ static void describe_process(na_log_header *header)
     memcpy(header->magic, NA_SPOOL_MAGIC, sizeof header->magic);
     header->version = NA_SPOOL_VERSION;
     header->pid = na_os_process_id();
+    header->birth = na_os_birth();
     header->clock_is_counter = na_clock_is_counter;
     memcpy(header->boot_id, boot_id, sizeof boot_id);
     snprintf(header->program, sizeof header->program, "%s", na_os_process_name());
@@ -303,11 +305,6 @@ void na_segment_free_slot(uint32_t slot)
 {
     if (NA_RESERVE(segment.free_slots, segment.free_capacity, segment.free_count + 1))
         segment.free_slots[segment.free_count++] = slot;
-}
-
-uint32_t na_segment_next_stream(void)
-{
-    return ++segment.streams;
 }
 
 uint32_t na_segment_next_site(void)

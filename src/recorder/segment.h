@@ -50,8 +50,7 @@ na_buffer *na_segment_map_buffer(uint32_t *slot);
 /* Offers a slot, whose buffer is empty again, to the next thread. */
 void na_segment_free_slot(uint32_t slot);
 
-/* Each returns a number from 1 that is new in this segment. */
-uint32_t na_segment_next_stream(void);
+/* Returns a number from 1 that is new in this segment. */
 uint32_t na_segment_next_site(void);
 
 #endif

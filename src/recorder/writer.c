@@ -34,7 +34,7 @@ void na_writer_abandon(na_writer *writer)
     writer->sealed = false;
 }
 
-void na_writer_join(na_writer *writer, uint32_t segment, uint32_t tid)
+void na_writer_join(na_writer *writer, uint32_t segment, uint32_t stream, uint32_t tid)
 {
     na_writer_abandon(writer);
     writer->segment = segment;
@@ -42,7 +42,7 @@ void na_writer_join(na_writer *writer, uint32_t segment, uint32_t tid)
     writer->buffer = na_segment_map_buffer(&writer->slot);
     if (!writer->buffer)
         return;
-    writer->buffer->chunk = (na_chunk){.stream = na_segment_next_stream(), .tid = tid};
+    writer->buffer->chunk = (na_chunk){.stream = stream, .tid = tid};
     writer->lane.begin = writer->lane.next = writer->lane.end = writer->buffer->words;
 }
 

@@ -24,7 +24,7 @@ typedef struct {
 } na_writer;
 
 /* Gives the writer a buffer in the current segment, if one can be had. */
-void na_writer_join(na_writer *writer, uint32_t segment, uint32_t tid);
+void na_writer_join(na_writer *writer, uint32_t segment, uint32_t stream, uint32_t tid);
 
 /* Makes room at lane.next for a record of that time. False if the segment has stopped. */
 bool na_writer_make_room(na_writer *writer, size_t words, uint64_t ticks);

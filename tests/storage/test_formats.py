@@ -1,6 +1,7 @@
 """Stored spools and traces open forever, and damaged ones do no harm.
 
 fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its conversion.
+spool-v2 is from the same scenario.
 spool-v1-torch is from two calls of `square` under `Profile(torch=True)`, with PyTorch 2.14.
 """
 
@@ -53,6 +54,12 @@ def test_spool_version_1(spool, logs):
         assert new == pytest.approx(old, abs=1)
     assert trace.query("PRAGMA application_id") == [(int.from_bytes(b"NVTA", "big"),)]
     assert trace.query("PRAGMA user_version") == [(1,)]
+
+
+def test_spool_version_2(tmp_path):
+    conversion = _spool.convert([FIXTURES / "spool-v2"], tmp_path / "t", remove=False)
+    assert Recorded(tmp_path / "t").paths() == PATHS
+    assert (conversion.processes, conversion.notes()) == (1, [])
 
 
 def test_spool_version_1_with_a_profile_of_pytorch():
@@ -118,7 +125,7 @@ def test_a_process_that_could_not_begin_is_named(spool, logs):
 
 
 def test_a_newer_spool_is_refused(spool, logs):
-    overwrite(logs[0], 8, b"\2")
+    overwrite(logs[0], 8, b"\3")
     with pytest.raises(TraceError, match="newer nvtxauto"):
         convert(spool)
     assert [path.name for path in spool.parent.iterdir()] == [spool.name]

@@ -92,6 +92,7 @@ class Finding(Located):
     """For communication, the process that comes last, if one does."""
     overhead_ns: int = 0
     """The estimated cost of tracing within `cost_ns`."""
+    _process: int = field(default=0, repr=False)  # the number of the one with that `pid`
 
 
 def make(
@@ -119,6 +120,7 @@ def make(
     return Finding(
         frames, place.elsewhere, min(share, 1), cost_ns, kind, measured_ns, title, evidence, advice,
         warm_up, start, end, process.frame.pid or 0, overhead_ns=overhead_ns,
+        _process=process.frame.number,
     )  # fmt: skip
 
 

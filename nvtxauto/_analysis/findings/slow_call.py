@@ -154,7 +154,7 @@ def _finding(process: Process, row: int, group: Group, calls: Sequence[Call], ns
     share = min(ns / (process.steady_ns or 1), 1)
     return Finding(
         frames, 0, share, ns, KIND, ns, "Slow calls", evidence, advice, False,
-        worst.start_ns, worst.end_ns, process.frame.pid or 0,
+        worst.start_ns, worst.end_ns, process.frame.pid or 0, _process=process.frame.number,
     )  # fmt: skip
 
 

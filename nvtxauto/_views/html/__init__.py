@@ -100,9 +100,8 @@ def prepare(
     stylist = Stylist(trees.frames, timeline.styles)
     processes = [shown(f"{name or 'Process'} {pid}") for pid, name in trace._processes]
     span = timeline.end - timeline.start
-    pids = [pid for pid, _ in trace._processes]
     explanation = explanation or explain_beside(trees.exact, trace, progress)
-    explained = findings.describe(explanation, timeline.start, pids)
+    explained = findings.describe(explanation, timeline.start)
 
     notes = *trace.notes, *trees.exact.notes, *notes_on_profiling(trees.frames)
     versions: list[bytes] = []

@@ -73,9 +73,9 @@ class Calls:
         """
         shown = inverted or paths
         entries = [e for e in entries if e.frame.kind == "range" and count_ranges(e)]
-        threads = {_thread_key(paths.frame(row)): row for row in paths.threads()}
+        threads = {paths.frame(row).number: row for row in paths.threads()}
         if inverted:
-            headings = {row: threads[_thread_key(shown.frame(row))] for row in shown.threads()}
+            headings = {row: threads[shown.frame(row).number] for row in shown.threads()}
             entries = [entry for entry in entries if shown.parents[entry.rows[0]] in headings]
         frame_keys, label_keys = self._keys(paths.frames)
         members: list[int] = []
@@ -83,11 +83,10 @@ class Calls:
             for row in entry.rows:
                 parent, key = shown.parents[row], frame_keys[shown.frame_numbers[row]]
                 members += plot, headings[parent] if inverted else parent, key
-        pids = [pid for pid, _ in self._trace._processes]
         request = (
             paths.parents.tobytes(),
             paths.frame_numbers.tobytes(),
-            _words(threads.get((pids[index], tid), 0) for index, tid, _ in self._trace._threads),
+            _words(threads.get(number, 0) for number in range(len(self._trace._threads))),
             _words(frame_keys),
             _words(label_keys),
             _words(members),
@@ -123,10 +122,6 @@ class Calls:
 
         frame_keys = [of_frame(frame) if frame.kind == "range" else 0 for frame in frames]
         return frame_keys, [of_label(*label[:3]) for label in self._labels]
-
-
-def _thread_key(frame: Frame) -> tuple[int | None, int | None]:
-    return frame.pid, frame.tid
 
 
 def _words(numbers: Iterable[int]) -> bytes:

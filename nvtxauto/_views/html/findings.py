@@ -11,7 +11,7 @@ _DEVICES = 4
 _DEEPEST = 200
 
 
-def describe(explanation: Explanation, origin: int, pids: list[int]) -> dict[str, object]:
+def describe(explanation: Explanation, origin: int) -> dict[str, object]:
     """Return what assets/findings.js reads. Times count from `origin`, as the timeline's do."""
     devices = [
         {
@@ -30,7 +30,7 @@ def describe(explanation: Explanation, origin: int, pids: list[int]) -> dict[str
             "advice": printable(finding.advice),
             "path": [shown(frame.name) for frame in finding._frames[:_DEEPEST]],
             "span": (finding.start_ns - origin, finding.end_ns - finding.start_ns),
-            "process": pids.index(finding.pid),
+            "process": finding._process,
         }
         for finding in explanation.findings[: words.TOP]
     ]

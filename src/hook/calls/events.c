@@ -1,6 +1,7 @@
 /* The general path. Python's API can let another thread stop tracing or clear the sites, so
  * each function here gathers what it needs, checks that the token has not changed meanwhile, and
  * only then touches the stack. Otherwise it begins again. */
+#include "hook/delivery/holders.h"
 #include "hook/calls/events.h"
 
 #include "hook/calls/callbacks.h"
@@ -25,6 +26,7 @@ static na_hook_thread *join(uint64_t period)
     thread->lane = na_tool.recorder ? na_tool.recorder->lane() : NULL;
     thread->root->shows = na_settings.own_code ? NA_OWN | NA_ASK_CALLER : NA_ANY_ORIGIN;
     thread->lacks_running = period == na_snapshot_period;
+    na_state_thread_holder();
     na_context_reset(thread);
     return thread;
 }

@@ -63,9 +63,10 @@ static void state_dropped(na_replay *replay, int64_t time, uint64_t count)
     na_replay_fact(replay, header->pid, time, fact);
 }
 
-static void convert_segment(na_trace_file *database, na_conversion *segment, na_timebase timebase,
-                            int log, na_job *job)
+static void convert_segment(na_trace_file *database, na_conversion *segment,
+                            na_last_threads *threads, int log, na_job *job)
 {
+    const na_timebase timebase = segment->timebase;
     const na_log_header *header = &segment->snapshot.header;
     bool stopped = header->stop_reason != NA_STOP_NONE;
     na_replay replay = {
@@ -74,8 +75,8 @@ static void convert_segment(na_trace_file *database, na_conversion *segment, na_
         .job = job,
         .timebase = timebase,
         .log = log,
-        .process = (uint64_t)(timebase.machine % 0x7FFF + 1) << 48 |
-                   (uint64_t)(header->pid & 0xFFFFFF) << 24,
+        .process = segment->process,
+        .threads = threads,
         .stop_time = stopped ? na_timebase_ns(&timebase, header->stopped.ticks) + 1 : INT64_MAX,
     };
     na_string program =
@@ -106,8 +107,49 @@ static int compare_segments(const void *left, const void *right)
     int boots = memcmp(a->boot_id, b->boot_id, sizeof a->boot_id);
     if (boots || a->pid != b->pid)
         return boots ? boots : a->pid < b->pid ? -1 : 1;
+    if (a->birth.since != b->birth.since)
+        return a->birth.since < b->birth.since ? -1 : 1;
     return (a->opened.monotonic_ns > b->opened.monotonic_ns) -
            (a->opened.monotonic_ns < b->opened.monotonic_ns);
+}
+
+/* Processes in different containers may have one id at the same time, which no exec explains. */
+static bool is_same_process(const na_snapshot *earlier, const na_snapshot *later)
+{
+    na_birth first = earlier->header.birth, next = later->header.birth;
+    return first.since == next.since ||
+           (na_is_same_process(first, next) && earlier->state != NA_SEGMENT_RUNNING &&
+            earlier->latest.monotonic_ns / 1000 <= next.since);
+}
+
+/* The order of `snapshots` is that above. Each is the first member of a na_conversion.
+ *
+ * A process that got the id of an earlier one is told from it by a machine number of its own. */
+static void identify(const na_snapshot **snapshots, size_t count, const na_timebase *timebases)
+{
+    uint64_t machines = count ? timebases[count - 1].machine + 1ULL : 0, holder = 0;
+    for (size_t i = 0; i < count; i++) {
+        na_conversion *segment = (na_conversion *)snapshots[i];
+        na_conversion *before = i ? (na_conversion *)snapshots[i - 1] : NULL;
+        const na_log_header *header = &snapshots[i]->header;
+        segment->timebase = timebases[i];
+        if (!before || before->snapshot.header.pid != header->pid ||
+            before->timebase.machine != timebases[i].machine)
+            holder = 0;
+        else if (is_same_process(&before->snapshot, snapshots[i]))
+            before->replaced = before->snapshot.state == NA_SEGMENT_CRASHED;
+        else
+            holder++;
+        uint64_t machine = (timebases[i].machine + holder * machines) % 0x7FFF + 1;
+        segment->process = machine << 48 | (uint64_t)(header->pid & 0xFFFFFF) << 24;
+    }
+}
+
+static void forget_threads(na_last_threads *threads)
+{
+    na_map_free(&threads->streams);
+    na_map_free(&threads->ends);
+    *threads = (na_last_threads){0};
 }
 
 static int write_trace(const na_snapshot **snapshots, size_t count, na_timebase *timebases,
@@ -115,21 +157,25 @@ static int write_trace(const na_snapshot **snapshots, size_t count, na_timebase 
 {
     qsort(snapshots, count, sizeof(const na_snapshot *), compare_segments);
     database->start_utc_ns = na_timebase_fit(snapshots, count, timebases);
+    identify(snapshots, count, timebases);
+    na_last_threads threads = {0};
+    int log, error = 0;
     for (size_t i = 0; i < count && !database->events.pages.error; i++) {
-        na_conversion *segment = (na_conversion *)snapshots[i]; /* its first member */
-        segment->timebase = timebases[i];
-        segment->replaced = snapshots[i]->state == NA_SEGMENT_CRASHED && i + 1 < count &&
-                            snapshots[i + 1]->header.pid == snapshots[i]->header.pid &&
-                            timebases[i + 1].machine == timebases[i].machine;
-        int log, error = na_os_file_open(snapshots[i]->path, false, &log);
+        /* Streams are numbered anew in each program, and in version 1 in each segment. */
+        const na_log_header *header = &snapshots[i]->header;
+        if (i && (header->version == 1 || header->pid != snapshots[i - 1]->header.pid ||
+                  header->birth.since != snapshots[i - 1]->header.birth.since))
+            forget_threads(&threads);
+        error = na_os_file_open(snapshots[i]->path, false, &log);
         if (error) {
             *culprit = snapshots[i]->path;
-            return error;
+            break;
         }
-        convert_segment(database, segment, timebases[i], log, job);
+        convert_segment(database, (na_conversion *)snapshots[i], &threads, log, job);
         na_os_file_close(log);
     }
-    return 0;
+    forget_threads(&threads);
+    return error;
 }
 
 int na_convert(na_conversion *segments, size_t count, const char *output, na_job *job,

@@ -7,6 +7,7 @@
 typedef struct {
     na_snapshot snapshot; /* zeroed but for its path; the caller frees it, after a failure too */
     na_timebase timebase;
+    uint64_t process; /* its global id in the trace */
     uint64_t ranges;
     uint64_t dropped; /* for the reason in the snapshot's header */
     bool replaced;    /* it never closed, because its process became another by exec */

@@ -29,6 +29,12 @@ typedef struct {
     uint64_t thread;
 } na_loose_end;
 
+/* The thread that last had each thread id of one program, over all its segments. */
+typedef struct {
+    na_map streams; /* thread id -> its stream */
+    na_map ends;    /* thread id -> one more than the time of its last event, or of its exit */
+} na_last_threads;
+
 typedef struct {
     na_trace_file *database;
     na_snapshot *snapshot;
@@ -36,6 +42,7 @@ typedef struct {
     na_timebase timebase;
     int log;
     uint64_t process; /* nsys's global id */
+    na_last_threads *threads;
 
     na_map domains; /* the segment's id -> the trace's */
     na_map strings; /* the segment's id -> na_string */

@@ -19,8 +19,8 @@ static na_segment_state state_of(const na_log_header *header, uint64_t size)
         return NA_SEGMENT_FOREIGN;
     if (header->version > NA_SPOOL_VERSION)
         return NA_SEGMENT_NEWER;
-    if (size < sizeof *header || header->version == 0 || header->buffers_place >= NA_PLACE_COUNT ||
-        header->stop_reason > NA_STOP_MEMORY)
+    if (size < na_log_header_size(header) || header->version == 0 ||
+        header->buffers_place >= NA_PLACE_COUNT || header->stop_reason > NA_STOP_MEMORY)
         return NA_SEGMENT_FOREIGN;
     return header->is_closed ? NA_SEGMENT_CLOSED : NA_SEGMENT_CRASHED;
 }
@@ -30,6 +30,8 @@ static int read_header(na_snapshot *snapshot, int log)
     na_log_header *header = &snapshot->header;
     uint64_t size = na_os_file_size(log);
     int error = na_os_file_read(log, header, size < sizeof *header ? size : sizeof *header, 0);
+    if (header->version == 1)
+        header->birth = (na_birth){0};
     snapshot->state = state_of(header, size);
     return error;
 }
@@ -145,7 +147,7 @@ static void note_moment(na_snapshot *snapshot, na_moment moment)
 
 static int index_log(na_snapshot *snapshot, int log, na_job *job)
 {
-    uint64_t size = na_os_file_size(log), at = sizeof snapshot->header;
+    uint64_t size = na_os_file_size(log), at = na_log_header_size(&snapshot->header);
     while (at + sizeof(na_block) <= size) {
         na_indexed_block found = {.offset = at + sizeof(na_block)};
         int error = na_os_file_read(log, &found.block, sizeof found.block, at);

@@ -247,6 +247,20 @@ static void finish_stream(stream *self, int64_t exit_time)
         replay->last_time = self->time;
 }
 
+/* Readers tell a thread from an earlier one with its id by a fact that lies between their events.
+ * It comes as early as it can, since a thread may be named before it records. */
+static void take_thread_id(na_replay *replay, na_chunk chunk)
+{
+    uint64_t earlier = na_map_get(&replay->threads->streams, chunk.tid);
+    if (earlier && earlier != chunk.stream) {
+        int64_t end = (int64_t)na_map_get(&replay->threads->ends, chunk.tid);
+        int64_t opened = na_timebase_ns(&replay->timebase, replay->snapshot->header.opened.ticks);
+        na_replay_fact(replay, chunk.tid, end > opened ? end : opened, NA_FACTS_VERSION "\ttid");
+    }
+    na_replay_require(replay, !chunk.stream ||
+                                  na_map_put(&replay->threads->streams, chunk.tid, chunk.stream));
+}
+
 static void replay_stream(na_replay *replay, const na_indexed_block *entry,
                           const na_indexed_block *end, uint64_t *words)
 {
@@ -254,6 +268,8 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
                    .events = &replay->database->events,
                    .thread = na_replay_thread(replay, entry->block.chunk.tid),
                    .time = -1};
+    const na_chunk first = entry->block.chunk;
+    take_thread_id(replay, first);
     int64_t exit_time = INT64_MAX;
     int *error = na_replay_error(replay);
     bool intact = true;
@@ -276,6 +292,8 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
     }
     replay->snapshot->damaged |= !intact;
     finish_stream(&self, exit_time);
+    na_replay_require(replay, self.time < 0 || na_map_put(&replay->threads->ends, first.tid,
+                                                          (uint64_t)self.time + 1));
 }
 
 void na_replay_streams(na_replay *replay)

@@ -199,7 +199,7 @@ typedef struct {
 } na_slice;
 
 typedef struct {
-    uint64_t global_id; /* nsys's globalTid */
+    uint64_t global_id; /* nsys's globalTid; made up if an earlier thread had the same */
     uint32_t tid, process;
     na_string name;
     /* From the ThreadNames table alone. Without a row there, the priority is NA_NO_VALUE. */
@@ -215,7 +215,7 @@ typedef struct {
 } na_thread;
 
 typedef struct {
-    uint64_t global_id; /* nsys's globalPid */
+    uint64_t global_id; /* nsys's globalPid; made up if an earlier process had the same */
     uint32_t pid;
     na_string name; /* from the PROCESSES table; `process` facts are parsed in Python */
     na_slice threads;

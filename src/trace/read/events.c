@@ -47,7 +47,7 @@ NA_INLINE bool find_label(na_part *part, sqlite3_value **columns, uint64_t globa
     return na_keys_add(&part->labels, key, NA_RAW_WIDTH, label);
 }
 
-static na_thread_ranges *switch_lane(na_part *part, uint64_t global_id, bool start_end)
+na_thread_ranges *na_part_lane(na_part *part, uint64_t global_id, bool start_end)
 {
     uint64_t key[] = {global_id, start_end};
     uint32_t number;
@@ -67,7 +67,7 @@ NA_INLINE int store_range(na_part *part, na_range range, uint64_t global_id)
 
     na_thread_ranges *lane = part->last_lane;
     if (!lane || lane->global_id != global_id || lane->start_end != start_end)
-        lane = switch_lane(part, global_id, start_end);
+        lane = na_part_lane(part, global_id, start_end);
     if (!lane || !NA_RESERVE(lane->ranges, lane->capacity, lane->count + 1))
         return ENOMEM;
     lane->ranges[lane->count++] = range;

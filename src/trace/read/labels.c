@@ -118,9 +118,12 @@ static int find_facts(resolver *self, na_part *part)
             name_of(self, raw_label(part, event->label), 0) != self->facts_domain)
             continue;
         meaning->is_fact = true;
-        meaning->is_note = na_fact_is(na_trace_text(trace, meaning->message), "note");
-        meaning->is_spent = na_fact_is(na_trace_text(trace, meaning->message), "spent");
-        self->has_snapshot |= na_fact_is(na_trace_text(trace, meaning->message), "snapshot");
+        const char *text = na_trace_text(trace, meaning->message);
+        meaning->is_note = na_fact_is(text, "note");
+        meaning->is_spent = na_fact_is(text, "spent");
+        meaning->is_pid = na_fact_is(text, "pid");
+        meaning->is_tid = na_fact_is(text, "tid");
+        self->has_snapshot |= na_fact_is(text, "snapshot");
         if (!learn_from_fact(self, meaning->message))
             return ENOMEM;
     }
@@ -341,6 +344,8 @@ int na_resolve_labels(na_reader *reader)
         error = na_add_running_calls(reader);
     if (!error)
         error = run_passes(&self, choosing, NA_COUNT(choosing));
+    if (!error)
+        error = na_separate_holders(reader);
     if (!error)
         error = na_choose_overlap(reader, self.sought_domain);
     if (!error)

@@ -5,15 +5,12 @@
 #define NA_READER_H
 
 #include "support/vector.h"
+#include "trace/model/ids.h"
 #include "trace/model/keys.h"
 #include "trace/read/database.h"
 #include "trace/read/read.h"
 
 #include <errno.h>
-
-#define NA_TID_OF(global_id) ((uint32_t)(global_id)&0xFFFFFF)
-#define NA_PID_OF(global_id) NA_TID_OF((global_id) >> 24)
-#define NA_PROCESS_OF(global_id) ((uint64_t)(global_id) & ~UINT64_C(0xFFFFFF))
 
 /* NVTX_EVENTS.eventType */
 enum {
@@ -44,7 +41,7 @@ typedef struct {
     na_string message;
     uint32_t label; /* NA_NONE where a filter drops it, and for facts and names */
     uint8_t flags;
-    bool is_fact, is_note, is_spent, is_used, is_automatic;
+    bool is_fact, is_note, is_spent, is_pid, is_tid, is_used, is_automatic;
     bool is_sought; /* it has the name that the overlap filter asks for */
 } na_meaning;
 
@@ -111,6 +108,7 @@ struct na_reader {
     int64_t first_capture_end;
     /* Until threads.c has run, a call's thread and an operation's process are numbers in these. */
     na_keys calling_threads, gpu_processes;
+    na_map shared_tids; /* for each thread whose id others held too: its global id -> the file's */
     bool *wanted_threads, *wanted_processes;
     bool filters_automatic; /* a filter drops some automatic ranges */
     na_cut *cuts;           /* by process, then by time */
@@ -147,6 +145,12 @@ int na_add_running_calls(na_reader *reader);
 
 /* events.c: adds a range that has no row of its own. */
 int na_add_range(na_part *part, na_range range, uint64_t global_id);
+
+/* events.c: finds or adds a lane, which moves the others. Returns NULL when memory runs out. */
+na_thread_ranges *na_part_lane(na_part *part, uint64_t global_id, bool start_end);
+
+/* holders.c, for labels.c: once the facts are known, and before anything depends on threads. */
+int na_separate_holders(na_reader *reader);
 
 /* overlap.c, for labels.c. `domain` is that of some range whose message alone is the sought name.
  */

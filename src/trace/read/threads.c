@@ -78,8 +78,11 @@ static int make_lists(na_reader *reader, na_keys *threads, na_keys *processes)
     for (size_t i = 0; i < threads->count; i++) {
         uint64_t id = threads->words[i];
         uint32_t process = na_process_index(trace, NA_PROCESS_OF(id));
-        trace->threads[i] = (na_thread){
-            .global_id = id, .tid = NA_TID_OF(id), .process = process, .priority = NA_NO_VALUE};
+        uint64_t shared = na_map_get(&reader->shared_tids, id);
+        trace->threads[i] = (na_thread){.global_id = id,
+                                        .tid = NA_TID_OF(shared ? shared : id),
+                                        .process = process,
+                                        .priority = NA_NO_VALUE};
         na_slice_extend(&trace->processes[process].threads, i);
     }
     trace->thread_count = threads->count;
@@ -91,8 +94,9 @@ static int take_thread_name(void *context, int64_t row, sqlite3_value **columns)
 {
     (void)row;
     const na_reader *reader = context;
-    uint32_t index = na_thread_index(reader->trace, (uint64_t)sqlite3_value_int64(columns[0]));
-    if (index == NA_NONE)
+    uint64_t id = (uint64_t)sqlite3_value_int64(columns[0]);
+    uint32_t index = na_thread_index(reader->trace, id);
+    if (index == NA_NONE || na_map_get(&reader->shared_tids, id)) /* A row has no time. */
         return 0;
     na_thread *thread = &reader->trace->threads[index];
     int64_t priority = na_optional_column(columns[2]);

@@ -1,6 +1,7 @@
 #include "trace/torch/write.h"
 
 #include "support/facts.h"
+#include "trace/model/ids.h"
 #include "trace/convert/database.h"
 #include "trace/model/spells.h"
 
@@ -71,11 +72,6 @@ static uint64_t global_id_of(const na_torch_name *process_or_thread)
     return (uint64_t)process_or_thread->numbers[0];
 }
 
-static uint64_t process_of(uint64_t thread)
-{
-    return thread >> 24 << 24;
-}
-
 static void name_thread(writer *self, uint64_t thread, const char *name)
 {
     if (name[0])
@@ -86,7 +82,7 @@ static void name_process(writer *self, const na_torch_name *process)
 {
     const na_torch_names *categories = &self->meanings->categories;
     na_naming naming = {.thread = global_id_of(process), .type = NA_TYPE_DOMAIN};
-    self->lacks_memory |= !na_map_put(&self->file.programs, process_of(naming.thread),
+    self->lacks_memory |= !na_map_put(&self->file.programs, NA_PROCESS_OF(naming.thread),
                                       add_text(self, process->text) + UINT64_C(1));
     naming.domain = PYTHON_DOMAIN;
     if (self->profile->counts[NA_TORCH_FUNCTION])
@@ -132,7 +128,7 @@ static uint64_t thread_of(writer *self, const na_cpu_event *event)
 {
     const na_torch_name *thread = &self->meanings->threads.items[event->thread];
     uint64_t id = global_id_of(thread);
-    if (id != process_of(id) || event->kind != NA_TORCH_FUNCTION)
+    if (id != NA_PROCESS_OF(id) || event->kind != NA_TORCH_FUNCTION)
         return id;
     bool begins_thread = self->meanings->functions.items[event->name].numbers[1];
     self->unidentified += begins_thread && self->unidentified < FIRST_UNUSED_TID - 1;
@@ -189,7 +185,7 @@ static void add_call(writer *self, na_pages *pages, const na_cpu_event *call)
     na_cell_integer(&cell, call->name);
     na_pages_add(pages, pages->last_row + 1, &buffer, cell);
     if (self->meanings->processes.count > 1 && call->id != NA_ABSENT &&
-        !na_map_put(&self->launchers, (uint64_t)call->id, process_of(thread)))
+        !na_map_put(&self->launchers, (uint64_t)call->id, NA_PROCESS_OF(thread)))
         pages->error = ENOMEM;
 }
 
@@ -197,7 +193,7 @@ static void add_work(const writer *self, na_pages *pages, const na_gpu_event *wo
 {
     uint64_t process = na_map_get(&self->launchers, (uint64_t)work->correlation);
     if (!process)
-        process = process_of(global_id_of(&self->meanings->processes.items[0]));
+        process = NA_PROCESS_OF(global_id_of(&self->meanings->processes.items[0]));
     na_cell_buffer buffer;
     na_cell_cursor cell = {buffer.types, buffer.values};
     na_cell_integer(&cell, work->start - self->zero);

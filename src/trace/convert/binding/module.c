@@ -12,13 +12,14 @@ static PyObject *describe(const na_conversion *segment)
         [NA_SEGMENT_CRASHED] = "crashed", [NA_SEGMENT_RUNNING] = "running",
     };
     const na_snapshot *snapshot = &segment->snapshot;
-    return Py_BuildValue("(NsIKKIN(Kdd))", PyUnicode_DecodeFSDefault(snapshot->buffers_path),
-                         states[snapshot->state], snapshot->header.pid,
-                         (unsigned long long)segment->ranges, (unsigned long long)segment->dropped,
-                         na_snapshot_is_readable(snapshot) ? snapshot->header.stop_reason : 0,
-                         PyBool_FromLong(snapshot->damaged),
-                         (unsigned long long)segment->timebase.zero_ticks,
-                         segment->timebase.zero_ns, segment->timebase.ns_per_tick);
+    return Py_BuildValue(
+        "(NsIKKIN(Kdd)KK)", PyUnicode_DecodeFSDefault(snapshot->buffers_path),
+        states[snapshot->state], snapshot->header.pid, (unsigned long long)segment->ranges,
+        (unsigned long long)segment->dropped,
+        na_snapshot_is_readable(snapshot) ? snapshot->header.stop_reason : 0,
+        PyBool_FromLong(snapshot->damaged), (unsigned long long)segment->timebase.zero_ticks,
+        segment->timebase.zero_ns, segment->timebase.ns_per_tick,
+        (unsigned long long)segment->process, (unsigned long long)snapshot->header.opened.ticks);
 }
 
 static PyObject *run(na_conversion *segments, Py_ssize_t count, const char *output,
