@@ -18,6 +18,7 @@ from nvtxauto._base.options import Options
 from nvtxauto._tracing import tracer as tracers
 
 libc = ctypes.CDLL(None)
+create, join = libc.pthread_create, libc.pthread_join
 ready, go, never = queue.SimpleQueue(), queue.SimpleQueue(), queue.SimpleQueue()
 
 def make(spool="t.spool", shows_running=True, **given):
@@ -29,8 +30,8 @@ def make(spool="t.spool", shows_running=True, **given):
 
 def natively(method):
     routine, thread = ctypes.CFUNCTYPE(None)(method), ctypes.c_ulong()
-    libc.pthread_create(ctypes.byref(thread), None, routine, None)
-    libc.pthread_join(thread, None)
+    create(ctypes.byref(thread), None, routine, None)
+    join(thread, None)
 
 def park(target, name, *arguments):
     thread = threading.Thread(target=target, name=name, args=arguments, daemon=True)

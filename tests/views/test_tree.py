@@ -173,7 +173,7 @@ def test_marks_for_cut_muted_and_resumed(sketch):
         "Total Mean Count Start/end ranges",
         "40 ns 40 ns 1 download",
     ]
-    assert "[cut]: still running" in lines[9]
+    assert "[cut]: running when recording began or ended" in lines[9]
     assert "partial" in lines[10]
 
 
