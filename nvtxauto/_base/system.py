@@ -382,21 +382,24 @@ def watch_variables(on_set: Callable[[str, str], object]) -> None:
 
 
 def watch_commands(
+    names: Sequence[str],
     before: Callable[[], object],
     started: Callable[[int, list[str], list[str], dict[str, str], str], object],
 ) -> Callable[[dict[str, Any]], None]:
     """Call back for each command that the program starts.
 
-    `started` gets its id or 0, the paths to try for its program, its words, its variables and its
-    folder. Returns a function that needs the globals of `_posixsubprocess`, once that is loaded.
+    `started` gets its id or 0, the paths to try for its program, its words, its variables of those
+    `names` and its folder. Returns a function to call with the globals of `_posixsubprocess`.
     """
 
     def report(child: int, paths: Any, words: Any, given: Any = None, folder: Any = None) -> None:
         if type(given) is list:
             given = dict(pair.split(b"=", 1) for pair in given)
-        pairs = given.items() if type(given) is dict else list(_VARIABLES.items())
+        given = given if type(given) is dict else _VARIABLES
+        has_bytes = type(next(iter(given), "")) is bytes
+        keys = {name: encode(name) if has_bytes else name for name in names}
+        environment = {name: decode(given[key]) for name, key in keys.items() if key in given}
         folder = real_path(decode(folder or "."))
-        environment = {decode(name): decode(value) for name, value in pairs}
         started(child, [*map(decode, paths)], [*map(decode, words)], environment, folder)
 
     def on_path(name: Any) -> list[str]:
@@ -410,8 +413,8 @@ def watch_commands(
     watch_calls(
         posix.posix_spawnp, after=lambda child, name, *rest: report(child, on_path(name), *rest)
     )
-    return lambda names: watch_calls(
-        names.get("fork_exec"),
+    return lambda module: watch_calls(
+        module.get("fork_exec"),
         lambda *_: before(),
         lambda child, *given: report(child, given[1], given[0], given[5], given[4]),
     )

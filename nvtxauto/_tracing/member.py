@@ -104,7 +104,7 @@ def _watch_program() -> None:
         system.watch_calls(announce, lambda number: _learn(roles.Rank.take_group, number))
 
     system.watch_variables(lambda *setting: _learn(roles.Rank.take_variable, *setting))
-    watch_subprocess = system.watch_commands(_before_command, _report_child)
+    watch_subprocess = system.watch_commands(_JOINING_VARIABLES, _before_command, _report_child)
     for load in _imp.exec_builtin, _imp.exec_dynamic:
         system.watch_calls(load, after=on_load)
     for name in "_posixsubprocess", "torch._C":
@@ -127,9 +127,8 @@ def _report_child(
 ) -> None:
     """The supervisor works out whether it is a Python, and whether that can join."""
     if _member and _member.channel:
-        kept = {name: variables[name] for name in _JOINING_VARIABLES if name in variables}
         first_words = [word[:_LONGEST_COMMAND] for word in words[:_FIRST_WORDS]]
-        _member.channel.tell("launches", pid, paths, first_words, kept, folder)
+        _member.channel.tell("launches", pid, paths, first_words, variables, folder)
 
 
 class _Member:
