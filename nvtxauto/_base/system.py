@@ -199,6 +199,15 @@ def is_taken(path: str) -> bool:
     return succeeds(_lstat, path)
 
 
+def is_missing(path: str) -> bool:
+    """Unlike `is_taken`, this does not take what we may not look at for absent."""
+    try:
+        _lstat(path)
+    except Failure as error:
+        return error.errno == MISSING
+    return False
+
+
 def link_target(path: str) -> str | None:
     return attempt(_readlink, path)
 

@@ -40,7 +40,7 @@ class Census:
             "launches": self._launches,
             "discards": self._discarding.add,
             "leaves": self._left.add,
-            "changes-user": self._hand_over_spool,
+            "needs-spool": self._hand_over_spool,
         }
 
     def rank_of(self, pid: int) -> int | None:
@@ -99,7 +99,7 @@ class Census:
         self._is_one_of_many |= spans_hosts
 
     def _hand_over_spool(self, pid: int) -> None:
-        """A process has dropped root's privileges, and is about to start children."""
+        """For a process that has dropped root's privileges, or its children."""
         if self._spool:
             for path in f"{self._spool}/quota", self._spool:
                 system.give(path, system.user_of(pid))
@@ -117,7 +117,9 @@ class Census:
         folder: str,
     ) -> None:
         note = Command.predict(programs, words, variables, folder).note()
-        self._suspect(child, note)
+        # Only another sitecustomize may yet run ours. Having connected proves less: a child does
+        # that before its exec too, if it runs a `preexec_fn`.
+        self._suspect(child if note and note.subject == "sitecustomize" else 0, note)
         if note and self._is_wanted(pid):
             self._wanted_causes.add(note.subject)
 

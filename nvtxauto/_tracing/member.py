@@ -46,7 +46,7 @@ def join_parent() -> None:
     settings = Settings.decode(system.variable(VARIABLE) or "")
     role = roles.of_interpreter()
     is_wanted = settings.options.children or system.pid() == settings.first
-    is_over = settings.spool and not system.kind_of(settings.spool)
+    is_over = settings.spool and system.is_missing(settings.spool)
     if role == roles.TRACKER or tool.disabled() or is_over or not is_wanted:
         return
     if settings.host == system.HOST:
@@ -104,7 +104,9 @@ def _watch_program() -> None:
         system.watch_calls(announce, lambda number: _learn(roles.Rank.take_group, number))
 
     system.watch_variables(lambda *setting: _learn(roles.Rank.take_variable, *setting))
-    watch_subprocess = system.watch_commands(_JOINING_VARIABLES, _before_command, _report_child)
+    watch_subprocess = system.watch_commands(
+        _JOINING_VARIABLES, lambda: _learn(roles.Rank.take_child), _report_child
+    )
     for load in _imp.exec_builtin, _imp.exec_dynamic:
         system.watch_calls(load, after=on_load)
     for name in "_posixsubprocess", "torch._C":
@@ -115,11 +117,6 @@ def _watch_program() -> None:
 def _learn(take: Callable[..., bool], *news: object) -> None:
     if _member and take(_member.rank, *news):
         _member.follow_rank()
-
-
-def _before_command() -> None:
-    if _member:
-        _member.before_child()
 
 
 def _report_child(
@@ -142,7 +139,8 @@ class _Member:
         self._is_open, self._is_wanted = True, False
         self.rank = roles.Rank()
         self._first_rank, self._has_had_rank = self.rank.number, False
-        self._user, self._is_shut_out = system.own_user(), False  # of the spool, as that user
+        self._user = system.own_user()  # for whom the spool has been checked
+        self._announced_in = 0  # the process, since a fork must tell of its use of nsys again
         library = tracer.prepare(settings.options)
         if tool.is_nsys(library) and (settings.has_regions or not settings.spool):
             from nvtxauto._tracing.last_flush import LastFlush
@@ -170,34 +168,31 @@ class _Member:
             except Error as error:
                 _say_not_traced(error)
 
-    def before_child(self) -> None:
-        _learn(roles.Rank.take_child)
-        if self._user != system.own_user() and self.channel and self._is_open:
-            self._user = system.own_user()
-            self._is_shut_out = not self._get_spool(self.channel)
-
     def before_fork(self) -> None:
-        """A forked child cannot say that it has no spool. A new Python does that itself."""
-        if self is not _member:
+        """The recorder starts in a forked child before our code does, and needs its spool then."""
+        if self is not _member or not self._is_open:
             return
-        self.before_child()
-        if self._is_shut_out and self._tracer and self.channel:
-            text = (
-                f"processes that were forked by user {self._user} were not traced, because they "
-                "cannot write to the spool. Give -o a folder that this user can reach"
-            )
-            self.channel.tell("note", "untraced-child", "user", text)
+        _learn(roles.Rank.take_child)
+        if self._tracer and self._user != system.own_user() and self._settings.options.children:
+            self._user = system.own_user()
+            self._get_spool()
 
-    def _get_spool(self, channel: Channel) -> bool:
-        """After a change of user, have the spool handed over. Tell whether children can use it."""
+    def _get_spool(self) -> bool:
+        """Have the supervisor hand it over to another user than its own. Tell if it can be used."""
         spool = self._settings.spool or self._settings.fork_spool
-        if not spool or self._settings.has_regions or not self._settings.options.children:
+        if not (spool and self.channel) or self._settings.has_regions or system.is_writable(spool):
             return True
         try:
-            channel.ask("changes-user", patience_ns=_PATIENCE_NS)
+            self.channel.ask("needs-spool", patience_ns=_PATIENCE_NS)
         except Error:
-            pass  # The run has ended.
-        return system.is_writable(spool)
+            return True  # The recorder says what is the matter.
+        if not (is_writable := system.is_writable(spool)):
+            text = (
+                f"children of user {self._user} were not traced, because they cannot write to the "
+                "spool. Give -o a folder that this user can reach"
+            )
+            self.channel.tell("note", "untraced-child", "user", text)
+        return is_writable
 
     def follow_fork(self) -> None:
         if self is not _member:
@@ -213,9 +208,8 @@ class _Member:
                 if tracer.forked_workers:
                     tracer.forked_workers.report_from_fork_server(self.channel)
             elif self._is_open:
-                if self._last_flush and self._is_wanted:
-                    self._last_flush.announce()
                 self._apply_rank(is_late=False)
+                self._announce_nsys()
         except Error as error:
             _say_not_traced(error)
 
@@ -277,13 +271,17 @@ class _Member:
 
     def _begin_tracing(self, is_late: bool) -> None:
         settings = self._settings
-        if self._last_flush:
-            self._last_flush.announce()
-        if not settings.has_regions:
+        self._announce_nsys()
+        if not settings.has_regions and (tracer.tool_here() or self._get_spool()):
             tracer.fork_spool = settings.fork_spool
             spool = settings.spool or (None if tracer.tool_here() else settings.fork_spool)
             self._tracer = tracer.Tracer(settings.options, spool, shows_running=is_late)
             self._tracer.start()
+
+    def _announce_nsys(self) -> None:
+        if self._last_flush and self._is_wanted and self._announced_in != system.pid():
+            self._announced_in = system.pid()
+            self._last_flush.announce()
 
     def _describe(self) -> None:
         fields = {"role": self._role, "worker": "1" if self._is_worker else "0"}

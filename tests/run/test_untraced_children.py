@@ -36,7 +36,7 @@ def traced(folder, body, *flags):
     ("cause", "body"),
     [
         ("path", "run([PY, '-c', ''], env=own)"),
-        ("path", "run(['./script'], env=own, cwd='bin')"),
+        ("path", "run(['./script'], env=own, cwd='bin', preexec_fn=os.setsid)"),
         ("path", "os.system(f'PYTHONPATH=src {PY} -c pass')"),
         ("path", "os.execve(PY, [PY, '-c', ''], own)"),
         ("flag", "os.waitpid(os.posix_spawn(PY, [PY, '-uI', '-c', ''], os.environ), 0)"),
