@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from nvtxauto._base.errors import refuse
 from nvtxauto._base.text import printable
@@ -37,10 +37,17 @@ def is_folder_of_traces(path: str) -> bool:
     return os.path.isdir(path) and not spools.is_spool(path)
 
 
-def expanded(paths: Iterable[str]) -> list[str]:
+def expanded(
+    paths: Iterable[str], on_folder: Callable[[str, list[str]], object] | None = None
+) -> list[str]:
     """Return each trace once, with a folder's traces in its place."""
-    groups = (traces_in(path) if is_folder_of_traces(path) else [path] for path in paths)
-    return list(dict.fromkeys(file for group in groups for file in group))
+    files = []
+    for path in paths:
+        traces = traces_in(path) if is_folder_of_traces(path) else None
+        if traces and on_folder:
+            on_folder(path, traces)
+        files += traces or [path]
+    return list(dict.fromkeys(files))
 
 
 def traces_in(folder: str) -> list[str]:

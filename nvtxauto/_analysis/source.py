@@ -11,8 +11,7 @@ from itertools import chain
 
 from nvtxauto._analysis import Progress
 from nvtxauto._base import system
-from nvtxauto._base.errors import TraceError
-from nvtxauto._base.errors import refuse as refuse
+from nvtxauto._base.errors import TraceError, refuse
 from nvtxauto._base.text import command_line, printable
 
 Scratch = Callable[[], str]  # makes a folder that lasts while the trace is read
@@ -24,15 +23,14 @@ REMEDIES = {
     "format": _EXPECTED,
     "damage": _AGAIN,
     "nesting": "Try --per-domain, or leave some out with --exclude-name or --exclude-domain",
+    "nvprof": "No tool converts that to Nsight Systems' format, so record it again. "
+    "`nsys nvprof COMMAND` takes nvprof's flags, and writes a .nsys-rep",
 }
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_SIZE = 512
 _APPLICATION_ID, _APPLICATION_ID_AT, _FORMAT_VERSION = b"NVTA", slice(68, 72), 1
 _ARCHIVES = {b"\x28\xb5\x2f\xfd": "unzstd", b"PK\x03\x04": "unzip", b"7z\xbc\xaf": "7z x"}
 _STREAM_MAGIC = b"U3w[END]"  # of a .qdstrm
-_IS_NVPROF = """
-SELECT count(*) = 2 FROM sqlite_master WHERE name IN ('StringTable', 'CUPTI_ACTIVITY_KIND_RUNTIME')
-"""
 
 
 @contextmanager
@@ -88,7 +86,7 @@ def _database_of_file(path: str, shown: str, scratch: Scratch, progress: Progres
     """`shown` is the user's name for the file."""
     header, size = _read_header(path)
     if header.startswith(_SQLITE_MAGIC):
-        _check_database(path, shown, header, size)
+        _check_database(shown, header, size)
         return os.path.realpath(path)
 
     from nvtxauto._nsys import export
@@ -164,7 +162,7 @@ def _read_header(path: str) -> tuple[bytes, int]:
         refuse(path, "that is not a valid file name", "Check the path")
 
 
-def _check_database(path: str, shown: str, header: bytes, size: int) -> None:
+def _check_database(shown: str, header: bytes, size: int) -> None:
     def number(offset: int, length: int = 4) -> int:
         return int.from_bytes(header[offset : offset + length], "big")
 
@@ -173,19 +171,9 @@ def _check_database(path: str, shown: str, header: bytes, size: int) -> None:
     expected = max(512, page_size * (number(28) if number(24) == number(92) else 1))
     if size < expected:
         refuse(shown, f"it is cut off after {size:,} of {expected:,} bytes", _AGAIN)
-    if header[_APPLICATION_ID_AT] == _APPLICATION_ID:
-        if number(60) > _FORMAT_VERSION:
-            cause = f"a newer nvtxauto wrote it, in format {number(60)}"
-            refuse(shown, cause, "Run: pip install --upgrade nvtxauto")
-        return
-    from nvtxauto._storage.database import first_value
-
-    if first_value(path, _IS_NVPROF):
-        remedy = (
-            "No tool converts that to Nsight Systems' format, so record it again. "
-            "`nsys nvprof COMMAND` takes nvprof's flags, and writes a .nsys-rep"
-        )
-        refuse(shown, "it is a database of nvprof or the Visual Profiler", remedy)
+    if header[_APPLICATION_ID_AT] == _APPLICATION_ID and number(60) > _FORMAT_VERSION:
+        cause = f"a newer nvtxauto wrote it, in format {number(60)}"
+        refuse(shown, cause, "Run: pip install --upgrade nvtxauto")
 
 
 def _refuse_unless_trace(path: str, header: bytes) -> None:

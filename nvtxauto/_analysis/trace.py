@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nvtxauto._analysis import Progress, StrPath, overlap, source
 from nvtxauto._analysis.facts import Facts
 from nvtxauto._analysis.notes import notes_of
-from nvtxauto._base.errors import OptionError
+from nvtxauto._base.errors import OptionError, refuse
 from nvtxauto._base.notes import distinct
 from nvtxauto._base.options import Options
 from nvtxauto._base.text import printable
@@ -212,10 +212,10 @@ def _read(
                     "and --call FUNC:N takes a function's name"
                 ) from None
             case str(cause), str(kind) if kind in source.REMEDIES:
-                source.refuse(given, cause, source.REMEDIES[kind])
+                refuse(given, cause, source.REMEDIES[kind])
         raise  # from `progress`
     except MemoryError:
-        source.refuse(given, "memory ran out", "Free some, or record a shorter run")
+        refuse(given, "memory ran out", "Free some, or record a shorter run")
     return Trace(given, *read, in_time or any(filters), any(filters[:-2]), in_time, payloads)
 
 

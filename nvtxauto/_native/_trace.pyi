@@ -1,13 +1,15 @@
 """Reads traces, and makes and writes their reports.
 
-Input that is refused raises ValueError(cause, kind), of the kind "format", "damage" or "nesting",
-or "range" if that of the overlap filter is not there.
+Input that is refused raises ValueError(cause, kind), of the kind "format", "damage", "nesting" or
+"nvprof", or "range" if that of the overlap filter is not there.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 _Progress = Callable[[str, int, int], object] | None
+
+ALL_BUT_RANGES: int  # a value for `skipped`
 
 def read(
     path: bytes,

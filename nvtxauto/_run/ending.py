@@ -36,6 +36,7 @@ class Recording:
         self.notes: list[Note] = []
         self.unwanted: set[int] = set()  # processes whose ranges nsys should not have got
         self.has_gpu_work = nsys is not None  # or could have
+        self.is_one_of_many = False  # Then the run says once for all if they lack GPU work.
 
     def write(
         self, remove: bool = True, final: bool = False, progress: spools.Progress | None = None
@@ -61,7 +62,7 @@ class Recording:
 
     def _gpu_notes(self, conversion: spools.Conversion) -> list[Note]:
         self.has_gpu_work |= conversion.has_gpu_work
-        return notes_on_gpu(self.options, [self])
+        return [] if self.is_one_of_many else notes_on_gpu(self.options, [self])
 
     def _advice(self, processes: int = 0) -> list[Note]:
         """A process may have been interrupted while it counted, and advice is not worth a trace."""

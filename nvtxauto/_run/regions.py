@@ -30,17 +30,13 @@ class Region(Recording):
 
     def __init__(self, options: Options, stem: str, name: str, nsys: str | None) -> None:
         super().__init__(options, f"{stem}.sqlite", f"{stem}.sqlite.spool", nsys)
+        self.is_one_of_many = True
         self.name = self.title = name
         self.reports: list[str] | None = None  # None: the default ones that have data
         self.attach = True
         self.members: set[int] = set()  # the processes that are inside it
         self.is_written = False
         self.failure = ""
-
-    def _gpu_notes(self, conversion: spools.Conversion) -> list[Note]:
-        """The run says that once for all its regions."""
-        super()._gpu_notes(conversion)
-        return []
 
     def files(self) -> list[str]:
         return [path for path in (self.trace, self.nsys_report) if system.kind_of(path)]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from urllib.parse import quote
 
 from nvtxauto._base import system
+from nvtxauto._base.errors import refuse
 
 
 def address(path: str, *, writable: bool = False) -> str:
@@ -18,6 +20,29 @@ def address(path: str, *, writable: bool = False) -> str:
     path = system.real_path(path)
     mode = "nolock=1" if writable else "mode=ro" if system.kind_of(f"{path}-wal") else "immutable=1"
     return f"file://{quote(system.encode(path))}?{mode}"
+
+
+@contextmanager
+def in_one_file(path: str) -> Iterator[str]:
+    """Yield the path of a database, or of a copy that has the rows of its write-ahead log too."""
+    if not system.kind_of(f"{path}-wal"):
+        yield path
+        return
+    folder = system.temporary_folder()
+    whole = f"{folder}/whole.sqlite"
+    try:
+        with (
+            closing(sqlite3.connect(address(path), uri=True)) as database,
+            closing(sqlite3.connect(whole)) as copy,
+        ):
+            database.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
+        yield whole
+    except sqlite3.Error as error:
+        remedy = "Close the program that writes it, or set TMPDIR to a folder that has room"
+        refuse(path, f"it cannot be copied with its -wal file: {error}", remedy)
+    finally:
+        system.remove_tree(folder)
 
 
 def first_value(path: str, query: str) -> object:

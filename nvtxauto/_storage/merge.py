@@ -102,6 +102,8 @@ class Merge:
         for table in "StringIds", *tables:
             self._make_room(table)
         values = {**values, **self._shift_ids()}
+        if "correlationId" not in moved:
+            values["correlation"] = self._shift_correlations()
         for statement in _ADD_STRINGS:
             self.database.execute(statement, values)
         moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept}
@@ -141,18 +143,21 @@ class Merge:
         shifts = {
             "string": self.value("SELECT ifnull(max(id), 0) FROM main.StringIds"),
             "domain": self._last_domain,
-            "correlation": 0,
         }
         self._last_domain += self._highest_domain("other")
+        return shifts
+
+    def _shift_correlations(self) -> int:
         queries = [
             f"SELECT correlationId FROM other.{name}"
             for name in self.tables("CUPTI_*")
             if "correlationId" in self.columns(name, "other")
         ]
-        if queries:
-            bounds = "ifnull(min(correlationId), 0), ifnull(max(correlationId), 0)"
-            query = f"SELECT {bounds} FROM ({' UNION ALL '.join(queries)})"
-            first, last = self.database.execute(query).fetchone()
-            shifts["correlation"] = max(0, self._last_correlation + 1 - first)
-            self._last_correlation = last + shifts["correlation"]
-        return shifts
+        if not queries:
+            return 0
+        bounds = "ifnull(min(correlationId), 0), ifnull(max(correlationId), 0)"
+        query = f"SELECT {bounds} FROM ({' UNION ALL '.join(queries)})"
+        first, last = self.database.execute(query).fetchone()
+        shift: int = max(0, self._last_correlation + 1 - first)
+        self._last_correlation = last + shift
+        return shift

@@ -14,7 +14,6 @@ from nvtxauto._storage.spool import TORCH_RANGE, fact
 if TYPE_CHECKING:
     from nvtxauto._storage.spool import Progress
 
-_ALL_BUT_RANGES = 126  # the parts of read.h
 _FACT_DOMAINS = """
 SELECT globalTid >> 24, globalTid, domainId FROM NVTX_EVENTS
 WHERE eventType = 75 AND text = 'nvtxauto' AND rowid <= ?
@@ -63,8 +62,8 @@ def fit(
 def _survey(path: str, last_own_row: int, progress: Progress | None) -> tuple[bytes, ...] | None:
     try:
         trace, *_ = _trace.read(
-            system.encode(path), _ALL_BUT_RANGES, False, False, 1 - LIMIT, LIMIT - 1, [], ((),) * 8,
-            None, progress,
+            system.encode(path), _trace.ALL_BUT_RANGES, False, False, 1 - LIMIT, LIMIT - 1, [],
+            ((),) * 8, None, progress,
         )  # fmt: skip
         return _trace.fit_merged(trace, last_own_row, TORCH_RANGE)
     except (ValueError, MemoryError) as error:

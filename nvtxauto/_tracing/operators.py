@@ -111,13 +111,13 @@ class _Period:
             self.lacks("unloaded" if not is_loaded else "no-gpu-use" if _awaits_gpu else "no-start")
         if not (self.is_collecting and _profiler):
             return
+        if reason:
+            self.lacks(reason, detail)
         if not torch_profiler.can_switch(_profiler.owner):
             self.is_collecting = False
             self._write("unsaved")
             self.lacks("no-stop")
             return
-        if reason:
-            self.lacks(reason, detail)
         operators = _hook.torch_operators()
         is_empty = 0 <= operators == self._operators_before and not torch_profiler.gpus_in_use()
         self._write("ended", *_hook.read_clocks())
@@ -246,7 +246,6 @@ def _give_way() -> None:
     """The program is about to begin its own profiler."""
     with _lock:
         if _period and _period.is_collecting:
-            _period.lacks("own-profiler")
             _attempt(_as_our_time, _period.end, "own-profiler")
         _attempt(_stop_leftover, True)
         if _profiler and _profiler.owner != _thread_id():

@@ -92,16 +92,18 @@ def load_selected(
 
 def each_trace(paths: list[str]) -> list[str]:
     """Return the paths with a folder's traces in its place, and say which those are."""
-    for path in paths:
-        say_what_a_folder_holds(path)
-    return folders.expanded(paths)
+    return folders.expanded(paths, _say_traces)
 
 
 def say_what_a_folder_holds(path: str) -> None:
     if folders.is_folder_of_traces(path):
-        names = [os.path.basename(trace) for trace in folders.traces_in(path)]
-        listed = ", ".join([*names[:2], "...", names[-1]] if names[3:] else names)
-        say(f"{path} stands for {counted(len(names), 'trace')}: {listed}")
+        _say_traces(path, folders.traces_in(path))
+
+
+def _say_traces(folder: str, traces: list[str]) -> None:
+    names = [os.path.basename(trace) for trace in traces]
+    listed = ", ".join([*names[:2], "...", names[-1]] if names[3:] else names)
+    say(f"{folder} stands for {counted(len(names), 'trace')}: {listed}")
 
 
 def say(text: str) -> None:

@@ -89,7 +89,8 @@ def main(arguments: list[str]) -> int:
         options.timeunit,
         base=folders.stem_of(options.sqlite or options.trace),
     )
-    jobs = [job._replace(filter=_filter_in_file_names(options)) for job in jobs]
+    filter = _filter_in_file_names(options)
+    jobs = [job._replace(filter=filter) for job in jobs]
     parts = reports.parts_for(job.report for job in jobs)
     trace = reading.load_selected(_export_if_asked(options), options, parts=parts)
     if not options.report:

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from made_traces import Made
 
 import nvtxauto
 from support import cli, find_nsys, run, write
@@ -107,3 +108,16 @@ def test_a_note_tells_of_the_processes_that_nsys_drops(nsys, tmp_path):
     trace = record(tmp_path, *flags, env={"NVTXAUTO_NSYS": str(nsys)})
     assert_apart(trace, [("s.py", ["second"])])
     assert "reused-id" in [note.subject for note in nvtxauto.load(trace).notes]
+
+
+def test_launches_and_gpu_work_go_with_the_holder_of_their_time(tmp_path):
+    made = Made()
+    for time, name in (1000, "early"), (5000, "late"):
+        made.fact(f"1\tpid\tsince={time}\tborn={time}", time)
+        made.fact(f"1\tprocess\trole={name}", time + 1)
+        made.event("step", time + 10, time + 100)
+        made.call("cudaLaunchKernel", time + 20, time + 30, correlation=1)
+        made.kernel("k", time + 40, time + 40 + time // 100, correlation=1)
+    root = nvtxauto.load(made.save(tmp_path / "t.sqlite")).tree()
+    found = [(each.name, each.pid, each.find("step")[0].gpu_ns) for each in root.children]
+    assert sorted(found) == [("early", 1, 10), ("late", 1, 50)]

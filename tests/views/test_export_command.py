@@ -3,7 +3,9 @@
 import json
 import os
 import resource
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -106,3 +108,13 @@ def test_an_output_that_takes_nothing_gets_one_line(trace, tmp_path, command, ca
 def test_a_closed_stdout_discards_the_text(trace, tmp_path):
     script = '"$0" -m nvtxauto tree run.sqlite >&-'
     assert run("sh", "-c", script, sys.executable, cwd=tmp_path).stderr == ""
+
+
+def test_sqlite_has_the_rows_that_are_still_in_the_write_ahead_log(trace, tmp_path):
+    with closing(sqlite3.connect(trace, isolation_level=None)) as writer:
+        writer.execute("PRAGMA journal_mode = WAL")
+        writer.execute("INSERT INTO StringIds VALUES (9999, 'late')")
+        cli("export", trace, "--to", "sqlite", "-o", "copy.sqlite", cwd=tmp_path)
+    with closing(sqlite3.connect(tmp_path / "copy.sqlite")) as copy:
+        assert copy.execute("SELECT value FROM StringIds WHERE id = 9999").fetchall() == [("late",)]
+        assert copy.execute("PRAGMA journal_mode").fetchall() == [("delete",)]

@@ -34,8 +34,11 @@ _MARSHAL_VERSION = 4  # every Python 3 that is still in use reads it
 
 def write_sqlite(path: str, file: BinaryIO, progress: Progress | None) -> None:
     """Write the SQLite form of a trace, so that it need not be converted or unpacked again."""
-    with source.database_of(path, progress) as database, open(database, "rb") as converted:
-        shutil.copyfileobj(converted, file)
+    from nvtxauto._storage.database import in_one_file
+
+    with source.database_of(path, progress) as database, in_one_file(database) as whole:
+        with open(whole, "rb") as converted:
+            shutil.copyfileobj(converted, file)
 
 
 def write_perfetto(trace: Trace, file: BinaryIO, progress: Progress | None) -> None:

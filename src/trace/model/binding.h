@@ -76,6 +76,12 @@ static inline PyObject *na_python_text(const na_trace *trace, na_string string)
                                        (Py_ssize_t)na_trace_length(trace, string));
 }
 
+/* Copies an array, which may be NULL if it is empty. Returns as na_python_text does. */
+static inline PyObject *na_python_bytes(const void *items, size_t count, size_t size)
+{
+    return PyBytes_FromStringAndSize(count ? items : "", (Py_ssize_t)(count * size));
+}
+
 /* Appends `item` and drops the reference to it. If either is NULL, or if that fails, it clears
  * the list. */
 static inline void na_python_append(PyObject **list, PyObject *item)

@@ -3,16 +3,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static int refuse_nvprof(na_reader *reader)
+{
+    bool is_nvprofs;
+    int error = na_database_has(&reader->database, "StringTable", &is_nvprofs);
+    if (!error && is_nvprofs)
+        error = na_database_has(&reader->database, "CUPTI_ACTIVITY_KIND_RUNTIME", &is_nvprofs);
+    if (error || !is_nvprofs)
+        return error;
+    na_database_refuse(&reader->database, "it is a database of nvprof or the Visual Profiler");
+    return NA_OF_NVPROF;
+}
+
 static int check_schema(na_reader *reader)
 {
     static const char *const known[] = {"NVTX_EVENTS", "StringIds", "CUPTI_ACTIVITY_KIND_RUNTIME",
                                         "CUPTI_ACTIVITY_KIND_KERNEL", "ANALYSIS_DETAILS"};
-    for (size_t i = 0; i < NA_COUNT(known); i++) {
-        bool exists;
-        int error = na_database_has(&reader->database, known[i], &exists);
-        if (error || exists)
-            return error;
-    }
+    bool exists = false;
+    int error = refuse_nvprof(reader);
+    for (size_t i = 0; !error && !exists && i < NA_COUNT(known); i++)
+        error = na_database_has(&reader->database, known[i], &exists);
+    if (error || exists)
+        return error;
     return na_database_refuse(&reader->database, "it is a SQLite database, but not a trace: it has "
                                                  "no NVTX_EVENTS, StringIds or CUDA table");
 }

@@ -11,6 +11,7 @@
 #define NA_TOO_DEEP ELOOP        /* the error for nesting past NA_DEPTH_LIMIT */
 #define NA_NO_SUCH_RANGE ESRCH   /* the error for an overlap filter whose range is not there */
 #define NA_DAMAGED EBADMSG       /* the error for a trace whose bytes are wrong */
+#define NA_OF_NVPROF ENOTSUP     /* the error for a database of nvprof, which has other tables */
 
 /* Shell patterns. The list ends with NULL, and may be NULL itself. */
 typedef const char *const *na_globs;
@@ -72,11 +73,12 @@ typedef struct {
     size_t backwards;  /* ranges that ended before they started, and now take no time */
     size_t unfiltered; /* ranges in the file */
     na_overlap_outcome overlap;
-    char problem[256]; /* what is wrong, after EINVAL, NA_DAMAGED or NA_NO_SUCH_RANGE */
+    char problem[256]; /* what is wrong, if the file is refused */
 } na_read_outcome;
 
 /* Returns 0 and stores a trace that the caller owns, or returns ENOMEM, ECANCELED, NA_TANGLED,
- * NA_TOO_DEEP, NA_NO_SUCH_RANGE, NA_DAMAGED, or EINVAL for any other file that cannot be read. */
+ * NA_TOO_DEEP, NA_NO_SUCH_RANGE, NA_DAMAGED, NA_OF_NVPROF, or EINVAL for any other file that
+ * cannot be read. */
 int na_read(const char *path, const na_read_options *options, na_job *job, na_trace **trace,
             na_read_outcome *outcome);
 

@@ -8,14 +8,9 @@
 
 #define PATHS_CAPSULE "nvtxauto.paths"
 
-static PyObject *to_bytes(const void *items, size_t count, size_t size)
-{
-    return PyBytes_FromStringAndSize(count ? items : "", (Py_ssize_t)(count * size));
-}
-
 static PyObject *rows_to_bytes(const na_path *rows, size_t count)
 {
-    return to_bytes(rows, count, sizeof *rows);
+    return na_python_bytes(rows, count, sizeof *rows);
 }
 
 /* The same for rows that are needed no more. They are given back as they are copied, so that a
@@ -114,10 +109,11 @@ static PyObject *audit(const na_calltree *tree, PyObject *described, PyObject *c
         error = na_losses_init(&losses, tree, &timings, of_frames, &meter, job);
     if (na_python_end(&call, error))
         result = Py_BuildValue(
-            "NNNN", to_bytes(losses.items, losses.count, sizeof(na_loss)),
-            to_bytes(losses.splits, tree->gpu.activity.device_count, sizeof(na_device_split)),
-            to_bytes(timings.items, timings.count, sizeof(na_timing)),
-            to_bytes(timings.warm_ends, tree->gpu.trace->process_count, sizeof(int64_t)));
+            "NNNN", na_python_bytes(losses.items, losses.count, sizeof(na_loss)),
+            na_python_bytes(losses.splits, tree->gpu.activity.device_count,
+                            sizeof(na_device_split)),
+            na_python_bytes(timings.items, timings.count, sizeof(na_timing)),
+            na_python_bytes(timings.warm_ends, tree->gpu.trace->process_count, sizeof(int64_t)));
     na_losses_free(&losses);
     na_timings_free(&timings);
     na_meter_free(&meter);
@@ -266,7 +262,7 @@ static PyObject *less_overhead(PyObject *Py_UNUSED(module), PyObject *table)
     if (PyBytes_AsStringAndSize(table, &data, &size) < 0)
         return NULL;
     size_t count = (size_t)size / sizeof(na_path);
-    PyObject *copy = to_bytes(data, count, sizeof(na_path));
+    PyObject *copy = na_python_bytes(data, count, sizeof(na_path));
     if (copy)
         na_overhead_subtract((na_path *)PyBytes_AS_STRING(copy), count);
     return copy;

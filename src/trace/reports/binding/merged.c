@@ -3,12 +3,6 @@
 
 #include "trace/reports/merged.h"
 
-static PyObject *to_bytes(const na_intervals *list)
-{
-    return PyBytes_FromStringAndSize(list->count ? (const char *)list->items : "",
-                                     (Py_ssize_t)(list->count * sizeof *list->items));
-}
-
 PyObject *na_python_fit_merged(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -23,8 +17,11 @@ PyObject *na_python_fit_merged(PyObject *module, PyObject *arguments)
     na_intervals clipped = {0}, pauses = {0}, held = {0};
     bool fits = na_clip_merged(trace, last_own_row, &clipped) &&
                 na_find_pauses(trace, pause_name, &pauses, &held);
+    size_t size = sizeof *clipped.items;
     PyObject *result =
-        fits ? Py_BuildValue("NNN", to_bytes(&clipped), to_bytes(&pauses), to_bytes(&held))
+        fits ? Py_BuildValue("NNN", na_python_bytes(clipped.items, clipped.count, size),
+                             na_python_bytes(pauses.items, pauses.count, size),
+                             na_python_bytes(held.items, held.count, size))
              : PyErr_NoMemory();
     free(clipped.items);
     free(pauses.items);

@@ -44,7 +44,13 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static int add_constants(PyObject *module)
+{
+    return PyModule_AddIntConstant(module, "ALL_BUT_RANGES", ~NA_PART_RANGES);
+}
+
 static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, add_constants},
 #ifdef Py_mod_gil
     {Py_mod_gil, Py_MOD_GIL_NOT_USED},
 #endif

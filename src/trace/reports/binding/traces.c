@@ -70,16 +70,17 @@ static PyObject *read_trace(const char *path, const na_read_options *options, Py
     na_trace *trace = NULL;
     na_read_outcome outcome;
     int error = na_read(path, options, na_python_begin(&call, progress), &trace, &outcome);
-    bool refused = error == EINVAL || error == NA_DAMAGED || error == NA_NO_SUCH_RANGE;
+    const char *refused = error == EINVAL             ? "format"
+                          : error == NA_DAMAGED       ? "damage"
+                          : error == NA_OF_NVPROF     ? "nvprof"
+                          : error == NA_NO_SUCH_RANGE ? "range"
+                                                      : NULL;
     if (!na_python_end_or_refuse(&call, refused ? 0 : error)) {
         na_trace_free(trace);
         return NULL;
     }
     if (refused) {
-        na_python_refuse(error == NA_DAMAGED ? "damage"
-                         : error == EINVAL   ? "format"
-                                             : "range",
-                         PyUnicode_FromFormat("%s", outcome.problem));
+        na_python_refuse(refused, PyUnicode_FromFormat("%s", outcome.problem));
         return NULL;
     }
     PyObject *capsule = PyCapsule_New(trace, NA_TRACE_CAPSULE, free_trace);
