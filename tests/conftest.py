@@ -4,6 +4,7 @@ import lzma
 import os
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 from sketches import Sketch
@@ -89,3 +90,11 @@ def shared_trace(tmp_path_factory):
         return path
 
     return unpack
+
+
+@pytest.fixture
+def open_folder():
+    """A folder that every user can reach and write to."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)

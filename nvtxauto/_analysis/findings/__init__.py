@@ -93,6 +93,8 @@ class Finding(Located):
     overhead_ns: int = 0
     """The estimated cost of tracing within `cost_ns`."""
     _process: int = field(default=0, repr=False)  # the number of the one with that `pid`
+    worker_path: tuple[str, ...] = ()
+    """For a wait for input, the path in a worker process of the function that took most time."""
 
 
 def make(

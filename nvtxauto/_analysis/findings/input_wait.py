@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nvtxauto._analysis import paths as p
 from nvtxauto._analysis.findings import NOTABLE, Finding, make, words_of
 from nvtxauto._analysis.frames import Frame
 from nvtxauto._analysis.losses import FEED, LOOP_CALLS, Loss, Place, Process, Timing
 from nvtxauto._analysis.notes import counted
+from nvtxauto._analysis.workers import Work, work_awaited
 from nvtxauto._base.text import duration
 
 KIND = "input-wait"
@@ -76,11 +78,14 @@ def _innermost(process: Process, row: int) -> int:
 
 def _in_loader(process: Process, place: Place) -> Iterator[Finding]:
     loss, timing = place.loss, process.timings.get(place.row)
-    if loss.times < LOOP_CALLS and (loss.is_warm_up or not process.has_gpu):
+    work = work_awaited(process, place.row)
+    # A short window holds a wait or two. That workers were busy meanwhile shows that they recur.
+    if loss.times < LOOP_CALLS and (loss.is_warm_up if process.has_gpu else not work):
         if process.has_gpu and process.matters(loss.lost_ns, NOTABLE, warm_up=True):
             evidence = f"The GPU had no work for {duration(loss.lost_ns)} while this ran."
             title = "Loading input before the first step"
-            yield make(process, place, KIND, loss.lost_ns, title, evidence, _FIRST_ADVICE, True)
+            found = make(process, place, KIND, loss.lost_ns, title, evidence, _FIRST_ADVICE, True)
+            yield _with_workers(found, work)
         return
     first_ns, typical = 0, ""
     if timing and claims(process.paths.frame(place.row)):
@@ -98,7 +103,27 @@ def _in_loader(process: Process, place: Place) -> Iterator[Finding]:
     if process.matters(cost_ns, NOTABLE) or (not first_ns and process.has_long_gap(loss, cost_ns)):
         who = "The GPU had no work" if process.has_gpu else "The main thread was held"
         evidence = f"{who} for {duration(cost_ns)} in {counted(loss.times, 'call')}{typical}."
-        yield make(process, place, KIND, cost_ns, "Waiting for input", evidence, _ADVICE)
+        found = make(process, place, KIND, cost_ns, "Waiting for input", evidence, _ADVICE)
+        yield _with_workers(found, work)
+
+
+def _with_workers(finding: Finding, work: Work | None) -> Finding:
+    if work is None:
+        return finding
+    slowest = work.frames[-1]
+    names = " > ".join(frame.title[:100] for frame in work.frames[-3:])
+    location = slowest.location or (slowest.file and f"{slowest.file}:{slowest.line}")
+    names += f" ({location[-200:]})" if location else ""
+    evidence = (
+        f" Meanwhile {counted(work.workers, 'worker')} worked for {duration(work.busy_ns)}, "
+        f"{work.ns / work.busy_ns:.0%} of that in {names}."
+    )
+    advice = (
+        f"Make {slowest.title[:100]} cheaper: do its work once and cache that, or do it on the "
+        "GPU. Or start more workers (num_workers), if there are cores to spare."
+    )
+    path = tuple(frame.name for frame in work.frames)
+    return replace(finding, evidence=finding.evidence + evidence, advice=advice, worker_path=path)
 
 
 def _start_up_ns(timing: Timing) -> int:

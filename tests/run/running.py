@@ -1,0 +1,51 @@
+"""Programs that run while a test attaches to them."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+MANUAL = ["-m", "nvtxauto", "--capture", "manual", "-o", "regions"]
+HAS_REMOTE_EXEC = hasattr(sys, "remote_exec")
+
+
+@contextmanager
+def started(*arguments, cwd, env=None, **options):
+    """Start Python in a process group, which is killed afterwards."""
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def ask(process, line=""):
+    """Send a line, and return the line that answers it."""
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline().strip()
+
+
+def ends_quietly(process):
+    """Close its input, and assert that it ends with status 0 and no word."""
+    assert process.communicate(timeout=60) == ("", "") and process.returncode == 0
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
