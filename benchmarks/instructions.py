@@ -23,18 +23,20 @@ for _ in range(repeats):
 MODES = ["excluded", "excluded, C", "disabled", "recorded"]
 
 
+def counted(*arguments: object) -> int:
+    """Return the instructions of a run of Python, and of the children that it forks."""
+    with scratch() as folder:
+        valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no"]
+        command = [*valgrind, f"--cachegrind-out-file={folder}/%p", sys.executable, *arguments]
+        report = run(*command, cwd=ROOT, env={"PYTHONHASHSEED": "0"}).stderr
+    return sum(int(count.replace(",", "")) for count in re.findall(r"I +refs: +([\d,]+)", report))
+
+
 def instructions(workload: str, mode: str) -> int:
     """Return the instructions of one repeat, once all is warm."""
-    counts = []
     run(sys.executable, "-c", PROGRAM, workload, mode, 0, cwd=ROOT)  # This writes the bytecode.
-    with scratch() as folder:
-        for repeats in (1, 3):
-            valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no"]
-            command = [sys.executable, "-c", PROGRAM, workload, mode, repeats]
-            output = f"--cachegrind-out-file={folder}/counts"
-            report = run(*valgrind, output, *command, cwd=ROOT, env={"PYTHONHASHSEED": "0"}).stderr
-            counts.append(int(re.findall(r"I +refs: +([\d,]+)", report)[0].replace(",", "")))
-    return (counts[1] - counts[0]) // 2
+    few, many = (counted("-c", PROGRAM, workload, mode, repeats) for repeats in (1, 3))
+    return (many - few) // 2
 
 
 def main(quick: bool) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from hook.reading import EVALUATOR, SETPROFILE, Read
 
+import nvtxauto
 from support import NSYS_NO_SAMPLING, cli, python
 
 if not importlib.util.find_spec("torch"):
@@ -94,6 +95,18 @@ def test_data_loader_workers(method, tool, workers, tmp_path, request, monkeypat
     roles = processes(tmp_path)
     assert {roles[worker]["role"] for worker in samples} == {"DataLoader worker"}
     assert "main (pid" in traced.stderr
+
+
+@pytest.mark.parametrize(("method", "flags"), [("fork", ["--own-code"]), ("spawn", [])])
+def test_a_windows_wait_for_a_batch_leads_to_the_workers_function(method, flags, tmp_path):
+    window = "--window=train_step:8-13", "-o", "out", *flags
+    printed = cli(*window, PROGRAMS / "starved.py", method, cwd=tmp_path).stderr
+    [finding, *_] = nvtxauto.load(tmp_path / "out/train_step_8-13.sqlite").explain().findings
+
+    assert finding.kind == "input-wait" and "__next__" in finding.path[-1]
+    assert finding.worker_path == ("starved.py:22(Pictures.__getitem__)", "starved.py:9(decode)")
+    assert "2 workers" in finding.evidence and "decode (starved.py:9)" in finding.evidence
+    assert "Make decode cheaper" in printed
 
 
 @pytest.mark.parametrize("flags", [[], ["--annotate-cfuncs"]], ids=["python", "cfuncs"])

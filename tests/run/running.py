@@ -33,6 +33,23 @@ def started(*arguments, cwd, env=None, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+@contextmanager
+def attached(pid, *flags, cwd, **options):
+    """Yield an `attach` that has begun to record."""
+    with started("-m", "nvtxauto", "attach", pid, *flags, cwd=cwd, **options) as process:
+        assert "Ctrl-C ends it" in (line := process.stderr.readline()), line
+        yield process
+
+
+def end(attach, number=signal.SIGINT):
+    """Return what it has printed, and what it has said since it began."""
+    if number:
+        attach.send_signal(number)
+    tree, said = attach.communicate(timeout=60)
+    assert attach.returncode == 0, said
+    return tree, said
+
+
 def ask(process, line=""):
     """Send a line, and return the line that answers it."""
     print(line, file=process.stdin, flush=True)

@@ -4,16 +4,15 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from run.running import HAS_REMOTE_EXEC, MANUAL, ask, ends_quietly, started, until
+from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, end, ends_quietly, started, until
 from run.traces import callers, calls, nested, ranges
 
 import nvtxauto
-from support import cli, python, write
+from support import NSYS_NO_SAMPLING, cli, python, write
 
 WAYS = pytest.mark.parametrize(
     "launcher",
@@ -65,20 +64,9 @@ def serving(folder, launcher, **options):
         yield process
 
 
-@contextmanager
-def attached(pid, *flags, cwd, **options):
-    """Yield an `attach` that has begun to record."""
-    with started("-m", "nvtxauto", "attach", pid, *flags, cwd=cwd, **options) as process:
-        assert "Ctrl-C ends it" in (line := process.stderr.readline()), line
-        yield process
-
-
-def end(attach, number=signal.SIGINT):
-    if number:
-        attach.send_signal(number)
-    tree, said = attach.communicate(timeout=60)
-    assert attach.returncode == 0, said
-    return tree, said
+def is_asleep(worker):
+    """Has it begun to `work`?"""
+    return b"nanosleep" in Path(f"/proc/{worker}/wchan").read_bytes()
 
 
 def paths(trace):
@@ -90,7 +78,10 @@ def test_it_records_what_happens_meanwhile_and_can_be_repeated(tmp_path, launche
     with serving(tmp_path, launcher) as server:
         state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getprofile()"
         before = ask(server, state)
-        for count, pid, number in (3, server.pid, signal.SIGINT), (5, server.program, signal.SIGTERM):
+        for count, pid, number in (
+            (3, server.pid, signal.SIGINT),
+            (5, server.program, signal.SIGTERM),
+        ):
             ask(server, "steps(100)")
             with attached(pid, "-o", f"{count}.sqlite", cwd=tmp_path) as attach:
                 ask(server, f"steps({count})")
@@ -134,7 +125,11 @@ def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
                 end(attach, None)
             found = calls(tmp_path / trace)
             assert (found["step"], found["leaf"], found["serve"]) == (3, 6, 1)
-            assert [row["Call"] for row in nvtxauto.load(tmp_path / trace).calls("step")] == [3, 4, 5]
+            assert [row["Call"] for row in nvtxauto.load(tmp_path / trace).calls("step")] == [
+                3,
+                4,
+                5,
+            ]
         flags = "--window=stpe:1", "--duration=0.1", "-o", "c.sqlite"
         said = cli("attach", server.pid, *flags, cwd=tmp_path, status=2).stderr
         assert "matched nothing" in said and "no window opened" in said
@@ -146,7 +141,7 @@ def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
 def test_every_process_records(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
         early = [int(ask(server, f"start({m!r})")) for m in ("fork", "spawn", "forkserver")]
-        until(lambda: all(b"nanosleep" in Path(f"/proc/{p}/wchan").read_bytes() for p in early))
+        until(lambda: all(map(is_asleep, early)))
         spool = tmp_path / "all.sqlite.spool"
         with attached(server.pid, "-o", "all.sqlite", cwd=tmp_path) as attach:
             workers = [*early, int(ask(server, "start('fork')"))]
@@ -197,6 +192,25 @@ def test_the_program_may_end_meanwhile(tmp_path, launcher, ending):
     assert calls(tmp_path / "t.sqlite")["step"] == 4
 
 
+def test_under_nsys_the_trace_is_its_export(tmp_path, nsys):
+    flags = ["--nsys", *(f"--nsys-arg={word}" for word in NSYS_NO_SAMPLING)]
+    with serving(tmp_path, [*MANUAL, *flags], env={"NVTXAUTO_NSYS": str(nsys)}) as server:
+        workers = {int(ask(server, f"start({method!r})")) for method in ("fork", "spawn")}
+        until(lambda: all(map(is_asleep, workers)))
+        with attached(server.pid, cwd=tmp_path) as attach:
+            attach.kill()
+        until(lambda: cli("attach", server.pid, "--duration=1ms", cwd=tmp_path, status=None).stdout)
+        with attached(server.program, "-o", "t", cwd=tmp_path) as attach:
+            ask(
+                server, "steps(2000), __import__('nvtxauto').region('r')(steps)(1), time.sleep(0.1)"
+            )
+            end(attach)
+    assert (tmp_path / "t.nsys-rep").is_file()
+    assert ("<module>", "serve", "<module>", "steps") in paths(tmp_path / "t.sqlite")
+    assert calls(tmp_path / "t.sqlite")["step"] == 2001
+    assert {row[0] for row in ranges(tmp_path / "t.sqlite") if "(tick)" in row[4]} == workers
+
+
 def test_regions_go_on_beside_it(tmp_path):
     with serving(tmp_path, MANUAL) as server:
         ask(server, "__import__('nvtxauto').region('long').__enter__() and steps(1)")
@@ -220,7 +234,7 @@ def test_regions_go_on_beside_it(tmp_path):
 def test_a_stopped_worker_is_named_and_not_waited_for(tmp_path):
     with serving(tmp_path, MANUAL) as server:
         worker = int(ask(server, "start('fork')"))
-        until(lambda: b"nanosleep" in Path(f"/proc/{worker}/wchan").read_bytes())
+        until(lambda: is_asleep(worker))
         os.kill(worker, signal.SIGSTOP)
         said = cli("attach", server.pid, "--duration=10ms", "-o", "t", cwd=tmp_path).stderr
         assert f"process {worker} did not answer" in said
@@ -333,9 +347,17 @@ def test_only_root_attaches_to_the_program_of_another_user(tmp_path, open_folder
 @ROOT_ONLY
 def test_workers_that_have_given_up_root_record_too(open_folder):
     with serving(open_folder, MANUAL) as server:
-        ask(server, "__import__('multiprocessing.popen_fork'), os.setuid(65534)")
-        worker = int(ask(server, "start('fork')"))
-        cli("attach", server.pid, "--duration=100ms", "-o", "t", cwd=open_folder, env={"TMPDIR": open_folder})
+        worker = int(ask(server, "os.setuid(65534) or os.fork() or work()"))
+        until(lambda: is_asleep(worker))
+        cli(
+            "attach",
+            server.pid,
+            "--duration=100ms",
+            "-o",
+            "t",
+            cwd=open_folder,
+            env={"TMPDIR": open_folder},
+        )
     assert {row[0] for row in ranges(open_folder / "t")} == {server.program, worker}
 
 

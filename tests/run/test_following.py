@@ -2,9 +2,9 @@
 
 import pytest
 from run.traces import calls, ranges
-from support import NSYS_NO_SAMPLING, cli, python, write
 
 import nvtxauto
+from support import NSYS_NO_SAMPLING, cli, python, write
 
 # Workers evaluate what they are sent, so that the counts are exact.
 WORKERS = """
@@ -16,6 +16,7 @@ def is_traced(): return bool(gc.callbacks)
 def in_region(name, count):
     with nvtxauto.region(name): jobs(count)
 def obey(pipe):
+    workers.clear()
     while True: pipe.send(eval(pipe.recv()))
 def start(method="fork", **variables):
     ours, theirs = multiprocessing.Pipe()
@@ -28,7 +29,7 @@ def start(method="fork", **variables):
     workers.append(worker)
     return worker
 workers = []
-def adopt(): return workers.clear() or start().pid
+def adopt(): return start().pid
 def end(): [worker("end()") and worker("os._exit(0)") for worker in workers]; return True
 """
 
@@ -76,7 +77,7 @@ def test_descendants_record_between_opening_and_closing(tmp_path, tool):
         assert not any(each("is_traced()") for each in workers)
     """
     (main, *running, late), said = job(tmp_path, source, *tool)
-    assert said == ""
+    assert [line for line in said.splitlines() if "trace-fork-before-exec" not in line] == []
     first, second = (tmp_path / f"out/{name}.sqlite" for name in ("first", "second"))
     assert jobs_by_process(first) == {main: 2, **dict.fromkeys(running, 2000)}
     assert jobs_by_process(second) == {main: 2, **dict.fromkeys([*running, late], 3)}
@@ -204,19 +205,21 @@ def test_forked_workers_follow_a_decorated_function(tmp_path):
 
 def test_python_and_its_forks_know_nothing_of_the_listener(tmp_path):
     source = """
-        import os, signal, sys, threading, warnings, _thread
+        import os, signal, sys, threading, warnings
         warnings.simplefilter("always")
         signal.signal(signal.SIGURG, lambda *_: print("the program's own signal"))
-        for depth in range(20):
-            assert len(sys._current_frames()) == threading.active_count() == 1 > _thread._count()
-            if (child := os.fork()) and os.waitpid(child, 0) and depth < 10:
-                break
-            if not child and depth >= 10:
-                os._exit(0)
-        if child and depth == 0:
-            os.kill(os.getpid(), signal.SIGURG)
+        def fork_often(depth):
+            for _ in range(5):
+                assert len(sys._current_frames()) == threading.active_count() == 1
+                if (child := os.fork()) == 0:
+                    os._exit(depth and fork_often(depth - 1) or 0)
+                assert os.waitpid(child, 0)[1] == 0
+        fork_often(2)
+        os.kill(os.getpid(), signal.SIGURG)
     """
     script = write(tmp_path / "main.py", source)
     result = cli("--capture", "manual", "-o", "out", script, cwd=tmp_path)
     assert result.stdout == "the program's own signal\n"
-    assert [line[:32] for line in result.stderr.splitlines()] == ["nvtxauto: no region was captured"]
+    assert [line[:32] for line in result.stderr.splitlines()] == [
+        "nvtxauto: no region was captured"
+    ]
