@@ -346,6 +346,7 @@ def test_only_root_attaches_to_the_program_of_another_user(tmp_path, open_folder
 
 @ROOT_ONLY
 def test_workers_that_have_given_up_root_record_too(open_folder):
+    env = {"TMPDIR": open_folder}
     with serving(open_folder, MANUAL) as server:
         worker = int(ask(server, "os.setuid(65534) or os.fork() or work()"))
         until(lambda: is_asleep(worker))

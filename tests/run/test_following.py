@@ -18,9 +18,8 @@ def in_region(name, count):
 def obey(pipe):
     workers.clear()
     while True: pipe.send(eval(pipe.recv()))
-def start(method="fork", **variables):
+def start(method="fork"):
     ours, theirs = multiprocessing.Pipe()
-    os.environ.update(variables)
     multiprocessing.get_context(method).Process(target=obey, args=(theirs,)).start()
     def worker(code):
         ours.send(code)
@@ -113,7 +112,9 @@ def test_no_children_means_none(tmp_path):
 def test_ranks_keep_their_own_files_and_workers(tmp_path):
     """Rank 0 is the parent of rank 1, as in Lightning, and comes first."""
     source = """
-        loader, other = start(), start("spawn", RANK="1")
+        loader, other = start(), start("spawn")
+        os.environ["RANK"] = "0"
+        other("os.environ.update(RANK='1')")
         print(os.getpid(), loader.pid, other.pid, other("adopt()"))
         with nvtxauto.region("step"):
             job(), loader("jobs(2)"), other("jobs(50), workers[0]('jobs(50)')")

@@ -59,5 +59,5 @@ def test_a_slow_request_is_found_without_a_restart(tmp_path, command, workers):
     assert calls(tmp_path / "t")["look_up"] == 20
     rows = sorted(ranges(tmp_path / "t"), key=lambda row: row[2])
     assert [row[0] for row in rows if "(look_up)" in row[4]] == served
-    durations = [row["Duration (ns)"] for row in nvtxauto.load(tmp_path / "t").calls("look_up")]
+    durations = nvtxauto.load(tmp_path / "t").calls("look_up").to_pandas()["Duration (ns)"]
     assert max(durations) >= 200e6
