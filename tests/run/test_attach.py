@@ -78,10 +78,8 @@ def test_it_records_what_happens_meanwhile_and_can_be_repeated(tmp_path, launche
     with serving(tmp_path, launcher) as server:
         state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getprofile()"
         before = ask(server, state)
-        for count, pid, number in (
-            (3, server.pid, signal.SIGINT),
-            (5, server.program, signal.SIGTERM),
-        ):
+        cases = (3, server.pid, signal.SIGINT), (5, server.program, signal.SIGTERM)
+        for count, pid, number in cases:
             ask(server, "steps(100)")
             with attached(pid, "-o", f"{count}.sqlite", cwd=tmp_path) as attach:
                 ask(server, f"steps({count})")
@@ -125,11 +123,8 @@ def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
                 end(attach, None)
             found = calls(tmp_path / trace)
             assert (found["step"], found["leaf"], found["serve"]) == (3, 6, 1)
-            assert [row["Call"] for row in nvtxauto.load(tmp_path / trace).calls("step")] == [
-                3,
-                4,
-                5,
-            ]
+            numbers = [row[0] for row in nvtxauto.load(tmp_path / trace).calls("step")]
+            assert numbers == [3, 4, 5]
         flags = "--window=stpe:1", "--duration=0.1", "-o", "c.sqlite"
         said = cli("attach", server.pid, *flags, cwd=tmp_path, status=2).stderr
         assert "matched nothing" in said and "no window opened" in said
@@ -201,9 +196,8 @@ def test_under_nsys_the_trace_is_its_export(tmp_path, nsys):
             attach.kill()
         until(lambda: cli("attach", server.pid, "--duration=1ms", cwd=tmp_path, status=None).stdout)
         with attached(server.program, "-o", "t", cwd=tmp_path) as attach:
-            ask(
-                server, "steps(2000), __import__('nvtxauto').region('r')(steps)(1), time.sleep(0.1)"
-            )
+            ask(server, "steps(2000), __import__('nvtxauto').region('r')(steps)(1)")
+            ask(server, "time.sleep(0.1)")
             end(attach)
     assert (tmp_path / "t.nsys-rep").is_file()
     assert ("<module>", "serve", "<module>", "steps") in paths(tmp_path / "t.sqlite")
@@ -350,15 +344,7 @@ def test_workers_that_have_given_up_root_record_too(open_folder):
     with serving(open_folder, MANUAL) as server:
         worker = int(ask(server, "os.setuid(65534) or os.fork() or work()"))
         until(lambda: is_asleep(worker))
-        cli(
-            "attach",
-            server.pid,
-            "--duration=100ms",
-            "-o",
-            "t",
-            cwd=open_folder,
-            env={"TMPDIR": open_folder},
-        )
+        cli("attach", server.pid, "--duration=100ms", "-o", "t", cwd=open_folder, env=env)
     assert {row[0] for row in ranges(open_folder / "t")} == {server.program, worker}
 
 

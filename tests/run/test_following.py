@@ -221,6 +221,5 @@ def test_python_and_its_forks_know_nothing_of_the_listener(tmp_path):
     script = write(tmp_path / "main.py", source)
     result = cli("--capture", "manual", "-o", "out", script, cwd=tmp_path)
     assert result.stdout == "the program's own signal\n"
-    assert [line[:32] for line in result.stderr.splitlines()] == [
-        "nvtxauto: no region was captured"
-    ]
+    [line] = result.stderr.splitlines()
+    assert "no region was captured" in line
