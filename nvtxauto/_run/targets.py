@@ -99,7 +99,7 @@ class _Stranger(Target):
                 self._refusals[child] = str(error)
 
     def unheard(self) -> dict[int, str]:
-        found = dict(self._refusals)
+        found = {pid: cause for pid, cause in self._refusals.items() if system.is_alive(pid)}
         for pid in filter(system.is_alive, self._called - self._heard):
             cause = system.attempt(b"".join, system.pieces_of(f"{self._folder}/{pid}"))
             remedy = "Attach with the nvtxauto of its own environment"

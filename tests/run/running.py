@@ -7,6 +7,8 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+import nvtxauto
+
 MANUAL = ["-m", "nvtxauto", "--capture", "manual", "-o", "regions"]
 HAS_REMOTE_EXEC = hasattr(sys, "remote_exec")
 
@@ -59,6 +61,16 @@ def ask(process, line=""):
 def ends_quietly(process):
     """Close its input, and assert that it ends with status 0 and no word."""
     assert process.communicate(timeout=60) == ("", "") and process.returncode == 0
+
+
+def cut_paths(trace):
+    """Return the longest paths of cut calls. Those that ran before the capture have no rows."""
+    table, paths = nvtxauto.load(trace).ranges(), {}
+    rows = [row for each in table if (row := dict(zip(table.columns, each, strict=True)))["cut"]]
+    for row in sorted(rows, key=lambda row: (row["pid"], row["tid"], row["depth"])):
+        name = row["name"].partition("(")[2][:-1].rpartition(".")[2]
+        paths[row["id"]] = f"{paths.get(row['parent_id'], '')} {name}".strip()
+    return [path for key, path in paths.items() if all(key != row["parent_id"] for row in rows)]
 
 
 def until(condition):

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, end, ends_quietly, started, until
-from run.traces import callers, calls, nested, ranges
+from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, cut_paths, end, ends_quietly, started, until
+from run.traces import callers, calls, ranges
 
 import nvtxauto
 from support import NSYS_NO_SAMPLING, cli, python, write
@@ -69,10 +69,6 @@ def is_asleep(worker):
     return b"nanosleep" in Path(f"/proc/{worker}/wchan").read_bytes()
 
 
-def paths(trace):
-    return {tuple(n.partition("(")[2][:-1] for n in names) for _, names in nested(trace)}
-
-
 @WAYS
 def test_it_records_what_happens_meanwhile_and_can_be_repeated(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
@@ -99,7 +95,8 @@ def test_filters_and_a_duration(tmp_path, launcher):
         ask(server, "threading.Thread(target=work, daemon=True).start()")
         flags = "--duration=200ms", "--exclude", "work", "--include=__main__", "--budget", "50%"
         result = cli("attach", *flags, server.pid, "--exclude", "misspelt", cwd=tmp_path)
-    assert set(calls(tmp_path / "nvtxauto-1.sqlite")) == {"<module>", "serve", "tick"}
+    assert set(calls(tmp_path / "nvtxauto-1.sqlite")) == {"tick"}
+    assert set(cut_paths(tmp_path / "nvtxauto-1.sqlite")) - {"tick"} == {"<module> serve"}
     assert "--exclude 'misspelt' matched nothing" in result.stderr
 
 
@@ -122,7 +119,8 @@ def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
                 ask(server, "steps(9)")
                 end(attach, None)
             found = calls(tmp_path / trace)
-            assert (found["step"], found["leaf"], found["serve"]) == (3, 6, 1)
+            assert (found["step"], found["leaf"]) == (3, 6)
+            assert cut_paths(tmp_path / trace)[0].startswith("<module> serve <module> steps")
             numbers = [row[0] for row in nvtxauto.load(tmp_path / trace).calls("step")]
             assert numbers == [3, 4, 5]
         flags = "--window=stpe:1", "--duration=0.1", "-o", "c.sqlite"
@@ -154,9 +152,8 @@ def test_a_hung_program_shows_where_it_is(tmp_path):
         assert ask(server, "hang()") == "hanging"
         tree = cli("attach", server.pid, "--duration=50ms", "-o", "t", cwd=tmp_path).stdout
         assert ask(server, "unharmed") == "unharmed"
-    found = paths(tmp_path / "t")
-    assert ("<module>", "serve", "<module>", "hang", "sleep_in_read") in found
-    assert ("stuck", "deeper") in {path[-2:] for path in found}
+    main, helper = cut_paths(tmp_path / "t")
+    assert main == "<module> serve <module> hang sleep_in_read" and helper.endswith("stuck deeper")
     for function in "sleep_in_read", "deeper":
         assert any(function in line and "[cut]" in line for line in tree.splitlines()), tree
 
@@ -200,7 +197,7 @@ def test_under_nsys_the_trace_is_its_export(tmp_path, nsys):
             ask(server, "time.sleep(0.1)")
             end(attach)
     assert (tmp_path / "t.nsys-rep").is_file()
-    assert ("<module>", "serve", "<module>", "steps") in paths(tmp_path / "t.sqlite")
+    assert "<module> serve" in cut_paths(tmp_path / "t.sqlite")
     assert calls(tmp_path / "t.sqlite")["step"] == 2001
     assert {row[0] for row in ranges(tmp_path / "t.sqlite") if "(tick)" in row[4]} == workers
 
@@ -255,7 +252,7 @@ def test_the_program_need_not_have_nvtxauto(tmp_path):
     with serving(tmp_path, ["-I", "-S"]) as server:
         cli("attach", server.pid, "--duration=50ms", "-o", "t", cwd=tmp_path)
         ends_quietly(server)
-    assert calls(tmp_path / "t")["serve"] == 1
+    assert cut_paths(tmp_path / "t") == ["<module> serve"]
 
 
 @REMOTE
@@ -345,7 +342,8 @@ def test_workers_that_have_given_up_root_record_too(open_folder):
         worker = int(ask(server, "os.setuid(65534) or os.fork() or work()"))
         until(lambda: is_asleep(worker))
         cli("attach", server.pid, "--duration=100ms", "-o", "t", cwd=open_folder, env=env)
-    assert {row[0] for row in ranges(open_folder / "t")} == {server.program, worker}
+    assert {row[0] for row in ranges(open_folder / "t")} == {worker}
+    assert "<module> serve" in cut_paths(open_folder / "t")
 
 
 # Each attachment is a process of its own, without the cost of starting Python.
