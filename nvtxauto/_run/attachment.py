@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error
@@ -20,6 +20,15 @@ from nvtxauto._run.followers import Call, Followers
 if TYPE_CHECKING:
     from nvtxauto._run.census import Census
     from nvtxauto._run.regions import Regions
+
+
+class Progress(NamedTuple):
+    joined: int  # how many processes have
+    awaited: list[int]  # those that have yet to answer, and are still within their time
+    late: list[int]
+    failures: dict[int, str]
+    has_living: bool  # among those that have joined
+    is_over: bool
 
 
 class _Attachment:
@@ -45,7 +54,7 @@ class Attachments:
             "attach": self._attach,
             "progress": self._progress,
             "detach": self._detach,
-            "window-opens": self._window_opens,
+            "window-opens": followers.excusing(self._window_opens),
             "window-closes": self._window_closes,
         }
 
@@ -81,6 +90,7 @@ class Attachments:
                 self._record(attachment)
             self._current, self.has_had_any = attachment, True
             self._followers.summon(call)
+        self._followers.settle(call)
 
     def _record(self, attachment: _Attachment) -> None:
         if self._regions and attachment.call.by_nsys and not attachment.has_nsys:
@@ -88,16 +98,16 @@ class Attachments:
             attachment.has_nsys = True
         attachment.call.is_recording = True
 
-    def _progress(self, visitor: int) -> tuple[int, list[int], dict[int, str], bool]:
-        """Return how many have joined, who is awaited, who has failed, and whether it is over."""
+    def _progress(self, visitor: int) -> tuple[object, ...]:
         attachment = self._of(visitor)
-        call = attachment.call
-        is_deserted = bool(call.joined) and not any(map(system.is_alive, list(call.joined)))
-        has_closed = (
-            0 < len(attachment.opened) == len(call.options.window) and not call.is_recording
+        call, windows = attachment.call, len(attachment.call.options.window)
+        awaited = [pid for pid in self._followers.awaited(call) if pid not in call.late]
+        has_living = any(map(system.is_alive, list(call.joined)))
+        is_over = attachment.is_over or (
+            len(attachment.opened) == windows and not call.is_recording
         )
-        is_over = attachment.is_over or is_deserted or has_closed
-        return len(call.joined), self._followers.awaited(call), dict(call.failures), is_over
+        fields = awaited, list(call.late), dict(call.failures), has_living, is_over
+        return tuple(Progress(len(call.joined), *fields))
 
     def _detach(self, visitor: int) -> object:
         """Return what the processes saw, the notes, and whether anything was recorded."""
@@ -107,7 +117,9 @@ class Attachments:
         call = attachment.call
         seen = list(call.seen.values())
         notes = [*attachment.notes, *call.notes()]
-        notes += notes_on_windows(call.options, seen, attachment.opened)
+        if seen and call.options.window:  # It is enough that one process gets through a window.
+            furthest = max(seen, key=lambda each: (each.window_calls, len(each.functions)))
+            notes += notes_on_windows(call.options, [furthest], attachment.opened)
         has_recorded = bool(attachment.opened or not call.options.window)
         return list(map(vars, seen)), [note.fields() for note in notes], has_recorded
 
@@ -120,9 +132,7 @@ class Attachments:
         if attachment.is_over:
             return
         attachment.is_over, call = True, attachment.call
-        if call.is_recording:
-            call.late.update(pid for pid in self._followers.awaited(call) if pid not in call.joined)
-        self._followers.dismiss(call, waits=waits)
+        self._followers.dismiss(call, waits)
         if self._regions and attachment.has_nsys:
             attachment.notes += self._regions.take_back_nsys()
         if self._census and call.options.children:
@@ -142,7 +152,7 @@ class Attachments:
             attachment.inside.add((pid, index))
             attachment.opened.add(index)
             self._followers.refresh()
-        self._followers.settle(attachment.call, busy=pid)
+        self._followers.settle(attachment.call)
 
     def _window_closes(self, pid: int, index: int) -> None:
         with self._lock:

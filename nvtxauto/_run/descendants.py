@@ -43,14 +43,13 @@ class Descendants:
             self._calls[region] = call, pid
             self._followers.summon(call)
         self._followers.refresh()
-        self._followers.settle(self._calls[region][0], busy=pid)
+        self._followers.settle(self._calls[region][0])
 
-    def dismiss(self, region: Region, closer: int = 0) -> None:
-        """Without a `closer`, whose request this is, nothing waits for answers."""
+    def dismiss(self, region: Region, waits: bool) -> None:
         if region not in self._calls:
             return
         call, opener = self._calls[region]
-        self._followers.dismiss(call, busy=closer, waits=bool(closer))
+        self._followers.dismiss(call, waits)
         for pid, lineage in call.joined.items():
             between = lineage[: lineage.index(opener)] if opener in lineage else [pid]
             if any(self._is_peer(region, each) for each in between):

@@ -64,6 +64,7 @@ class Followers:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._all: dict[int, _Follower] = {}
+        self._excused: set[int] = set()
         self._calls: list[Call] = []  # that are open, oldest first
         self._by_spool: dict[str, Call] = {}  # also those that wait for the last answers
         self.handlers: dict[str, Callable[..., object]] = {
@@ -82,21 +83,34 @@ class Followers:
         follower = self._all.get(pid)
         return [pid, *(follower.ancestors if follower else ())]
 
+    def excusing(self, handler: Callable[..., object]) -> Callable[..., object]:
+        """A process that waits for a slow answer cannot ask for orders, so nobody waits for it."""
+
+        def handle(pid: int, *arguments: object) -> object:
+            with self._changed:
+                self._excused.add(pid)
+                self._changed.notify_all()
+            try:
+                return handler(pid, *arguments)
+            finally:
+                self._excused.discard(pid)
+
+        return handle
+
     def summon(self, call: Call) -> None:
         with self._changed:
             self._calls.append(call)
             self._by_spool[call.spool] = call
             self.refresh()
 
-    def dismiss(self, call: Call, busy: int = 0, waits: bool = True) -> None:
-        """`busy` waits for this itself."""
+    def dismiss(self, call: Call, waits: bool) -> None:
         with self._changed:
             if call not in self._calls:
                 return
             self._calls.remove(call)
             self.refresh()
             if waits:
-                self.settle(call, busy)
+                self.settle(call)
             del self._by_spool[call.spool]
 
     def refresh(self) -> None:
@@ -107,7 +121,7 @@ class Followers:
                     self._ring(pid, follower)
             self._changed.notify_all()
 
-    def awaited(self, call: Call, busy: int = 0) -> list[int]:
+    def awaited(self, call: Call) -> list[int]:
         """Return the processes that have yet to do what `call` asks."""
         with self._changed:
             is_open = call in self._calls
@@ -116,16 +130,16 @@ class Followers:
                 for pid, follower in self._all.items()
                 if follower.holds.get(call.spool)
                 != (call.is_recording if is_open and call.wants(pid) else None)
-                and pid != busy
+                and pid not in self._excused
             ]
 
-    def settle(self, call: Call, busy: int = 0) -> None:
+    def settle(self, call: Call) -> None:
         """Wait for them, but not for long."""
         with self._changed:
             self._changed.wait_for(
-                lambda: all(self._all[pid].is_silent for pid in self.awaited(call, busy)), PATIENCE
+                lambda: all(self._all[pid].is_silent for pid in self.awaited(call)), PATIENCE
             )
-            for pid in self.awaited(call, busy):
+            for pid in self.awaited(call):
                 if not system.is_alive(pid):
                     del self._all[pid]
                     continue

@@ -188,11 +188,11 @@ class Regions:
             with self._steering:
                 region.members.discard(pid)
                 is_shared = self._shared and self._shared[0] is region
-                if not (is_shared and self._stop_nsys(closer=pid)):
+                if not (is_shared and self._stop_nsys(waits=True)):
                     self._followers.refresh()
                     return None
         else:
-            self.descendants.dismiss(region, closer=pid)
+            self.descendants.dismiss(region, waits=True)
             if not spools.has_logs(region.spool or "") and not region.seen:
                 self._forget(region)  # The process left before it began to trace.
                 return None
@@ -219,15 +219,15 @@ class Regions:
         self.stop_nsys()
         for region in self.all:
             if not any(map(system.is_alive, region.members)):
-                self.descendants.dismiss(region)
+                self.descendants.dismiss(region, waits=False)
             region.write_once()
 
-    def _stop_nsys(self, closer: int = 0) -> Region | None:
+    def _stop_nsys(self, waits: bool = False) -> Region | None:
         """Stop and return the shared capture, if no process that lives is inside it."""
         if self._shared is None or any(map(system.is_alive, self._shared[0].members)):
             return None
         (region, session), self._shared = self._shared, None
-        self.descendants.dismiss(region, closer)
+        self.descendants.dismiss(region, waits)
         try:
             session.stop(region.nsys_report)
         except Error as error:

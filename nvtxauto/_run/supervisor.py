@@ -70,9 +70,9 @@ class Supervisor:
         handlers: dict[str, Callable[..., object]] = {
             "window": lambda pid, index: regions.opened_windows.add(index),
             "has-tool": regions.has_tool,
-            "open": regions.open,
+            "open": followers.excusing(regions.open),
             "observe": regions.observe,
-            "close": regions.close,
+            "close": followers.excusing(regions.close),
             "hung-up": hung_up,
         }
         return handlers | followers.handlers | attachments.handlers

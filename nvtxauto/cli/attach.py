@@ -17,23 +17,35 @@ from nvtxauto._base.text import duration
 from nvtxauto._nsys import find
 from nvtxauto._run import targets
 from nvtxauto._run.advice import Observed
+from nvtxauto._run.attachment import Progress
 from nvtxauto._run.ending import RunRecording
 from nvtxauto._run.followers import PATIENCE, named
 from nvtxauto._storage import output
 from nvtxauto._storage import spool as spools
+from nvtxauto._storage.database import first_value
 from nvtxauto._tracing import guest, member
 
 _FIRST_ANSWER = 5  # seconds
 _POLL = 0.01
+_RUNNING = "SELECT 1 FROM StringIds WHERE value GLOB '1?running?*'"
 _NOT_INHERITED = (*flags.NOT_FOR_ATTACH, "output", "force", "quiet", "window", "ranks", "nsys")
 
 
 class _Recording(RunRecording):
+    is_written = False
+
     def write(
         self, remove: bool = True, final: bool = True, progress: spools.Progress | None = None
     ) -> spools.Conversion:
         """The program goes on, and a process that has not answered must stop recording too."""
-        return super().write(remove, final, progress)
+        conversion = super().write(remove, final, progress)
+        self.is_written = True
+        return conversion
+
+    def _notes(self, conversion: spools.Conversion) -> list[Note]:
+        """A hung program makes no call, and its trace has only those that were running."""
+        conversion.ranges = conversion.ranges or bool(first_value(conversion.partial, _RUNNING))
+        return super()._notes(conversion)
 
 
 def main(arguments: list[str]) -> int:
@@ -56,7 +68,7 @@ def main(arguments: list[str]) -> int:
             recording.finish()
     finally:
         output.release(trace)
-    return 0 if system.kind_of(trace) and not system.kind_of(output.spool_of(trace)) else 2
+    return 0 if recording.is_written else 2
 
 
 def _pid(words: list[str]) -> int:
@@ -158,27 +170,32 @@ def _fetch(folder: str, recording: _Recording) -> None:
     system.remove_tree(folder)
 
 
+def _progress(target: targets.Target) -> Progress:
+    progress = Progress(*target.channel.ask("progress"))
+    has_ended = not (progress.has_living or system.is_alive(target.pid))
+    return progress._replace(is_over=progress.is_over or has_ended)
+
+
 def _wait_for_answers(target: targets.Target, options: Options) -> None:
     """Return when all record, or some do and the others have had their time. Raises Error."""
     start = first = time.monotonic()
     while True:
-        joined, awaited, failures, is_over = target.channel.ask("progress")
-        unheard, now = target.unheard(), time.monotonic()
-        causes = [*failures.values(), *filter(None, unheard.values())]
-        is_complete = not awaited and all(unheard.values())
-        if joined > len(failures):
-            if is_complete or is_over or now > first + PATIENCE:
+        unheard, progress, now = target.unheard(), _progress(target), time.monotonic()
+        causes = [*progress.failures.values(), *filter(None, unheard.values())]
+        silent = [*progress.awaited, *(pid for pid, cause in unheard.items() if not cause)]
+        if progress.joined > len(progress.failures):
+            if not silent or progress.is_over or now > first + PATIENCE:
                 return
-        elif causes and is_complete:
+        elif causes and not silent:
             raise Error(causes[0])
-        elif is_over or not system.is_alive(target.pid):
+        elif progress.is_over:
             raise Error(f"process {target.pid} ended before it could be recorded")
         elif now < start + _FIRST_ANSWER:
             first = now
-        elif options.ranks and is_complete:
+        elif options.ranks and not (silent or progress.late):
             raise Error("no process of the program has a rank in --ranks")
         else:
-            who = named([*awaited, *unheard] or [target.pid])
+            who = named([*silent, *progress.late] or [target.pid])
             raise Error(f"{who} did not answer in {_FIRST_ANSWER} s. {target.why_silent}")
         time.sleep(_POLL)
 
@@ -190,7 +207,7 @@ def _wait(target: targets.Target, options: Options, duration_ns: int) -> None:
         limit = f" for {duration(duration_ns)}" if duration_ns else ""
         say(f"{doing} process {target.pid}{limit}; Ctrl-C ends it")
     with contextlib.suppress(Error):  # "detach" meets the same, and the trace is written anyway
-        while (left := end - time.monotonic()) > 0 and not target.channel.ask("progress")[-1]:
+        while (left := end - time.monotonic()) > 0 and not _progress(target).is_over:
             time.sleep(min(left, 5 * _POLL))
 
 

@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, cut_paths, end, ends_quietly, started, until
+from run.running import (
+    HAS_REMOTE_EXEC,
+    MANUAL,
+    ask,
+    attached,
+    cut_paths,
+    end,
+    ends_quietly,
+    started,
+    until,
+)
 from run.traces import callers, calls, ranges
 
 import nvtxauto
@@ -128,6 +138,16 @@ def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
         assert "matched nothing" in said and "no window opened" in said
         assert not list(tmp_path.glob("c.*"))
         ends_quietly(server)
+
+
+def test_processes_that_reach_a_window_together_do_not_wait_for_each_other(tmp_path):
+    with serving(tmp_path, MANUAL) as server:
+        workers = [int(ask(server, "start('fork')")) for _ in range(3)]
+        until(lambda: all(map(is_asleep, workers)))
+        for name in "abc":
+            flags = "--window=tick:2-20", "-o", f"{name}.sqlite", "-q"
+            assert cli("attach", server.pid, *flags, cwd=tmp_path).stderr == ""
+            assert len(callers(tmp_path / f"{name}.sqlite", "tick")) == 3
 
 
 @WAYS
