@@ -308,6 +308,21 @@ def test_a_resumed_tracer_counts_no_call_twice(tmp_path):
     }
 
 
+def test_a_running_call_goes_on_after_a_switch_of_greenlets(tmp_path):
+    source = """
+        import greenlet
+        def other(): leaf()
+        def main():
+            tracer.start()
+            greenlet.greenlet(other).switch()
+            leaf()
+            tracer.close()
+        tracer = make(include=["main", "other", "leaf"])
+        main()
+    """
+    assert outlines(record(tmp_path, source)) == {"MainThread": "other(leaf) ~main!!(leaf)"}
+
+
 def test_a_forked_child_shows_nothing_of_its_parent(tmp_path):
     source = """
         def main():

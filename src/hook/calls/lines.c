@@ -5,8 +5,8 @@
 void (*na_lines_follow_running)(PyObject *code);
 
 /* Returns the frame of this call, if it is the innermost and its lines may show. */
-static const na_stack_frame *frame_of_call(const na_hook_thread *thread, const void *code,
-                                           const na_pyframe *frame)
+NA_INLINE const na_stack_frame *frame_of_call(const na_hook_thread *thread, const void *code,
+                                              const na_pyframe *frame)
 {
     if (!na_stack_is_top(thread, code, frame))
         return NULL;

@@ -99,7 +99,7 @@ static uint64_t end_range(na_hook_thread *thread, const na_stack_frame *frame)
     return end;
 }
 
-static uint8_t choose_route(na_hook_thread *thread, na_site *site)
+NA_INLINE uint8_t choose_route(na_hook_thread *thread, na_site *site)
 {
     if (site->route == NA_UNANNOUNCED) {
         uint64_t start = na_clock_monotonic_ns();
@@ -124,8 +124,8 @@ static void resume_range(na_hook_thread *thread, na_stack_frame *frame)
 
 /* Returns the origins that show beneath a call without a range. If the program itself is excluded,
  * those are the ones that would show had no launcher of ours run it. */
-static uint8_t shown_beneath_silent(const na_hook_thread *thread, const na_site *site,
-                                    uint8_t around)
+NA_INLINE uint8_t shown_beneath_silent(const na_hook_thread *thread, const na_site *site,
+                                       uint8_t around)
 {
     uint8_t at_root = thread->root->shows;
     bool begins_program = site->is_program && site->shows == NA_ANY_ORIGIN &&
@@ -133,17 +133,28 @@ static uint8_t shown_beneath_silent(const na_hook_thread *thread, const na_site 
     return begins_program ? at_root : site->shows & around;
 }
 
-NA_INLINE bool has_room(na_hook_thread *thread)
+NA_INLINE void count_call(na_hook_thread *thread, const na_stack_frame *frame, na_site *site)
 {
-    if (thread->top != thread->last || na_thread_grow(thread))
-        return true;
-    na_fact_dropped("memory", 1);
-    return false;
+    if (frame->route == NA_SILENT) {
+        thread->counts.silent++;
+        na_spent_add(&thread->spent, NA_PEEK(na_costs.silent));
+    } else if (na_settings.budget > 0) {
+        na_count_exactly(&site->calls, 1); /* exactly, since muting reports it */
+    } else {
+        na_stack_count_call(thread, site);
+    }
 }
 
+/* Returns the new frame, which has no range yet, or NULL. */
 NA_INLINE na_stack_frame *add_frame(na_hook_thread *thread, const void *key, na_site *site,
-                                    const void *place, bool may_show)
+                                    const void *place, bool may_show, bool is_counted)
 {
+    if (thread->top == thread->last && !na_thread_grow(thread)) {
+        na_fact_dropped("memory", 1);
+        return NULL;
+    }
+    if (is_counted && na_settings.budget > 0 && !na_budget_admit(site))
+        return NULL;
     const na_stack_frame *parent = thread->top;
     na_stack_frame *frame = ++thread->top;
     frame->key = key;
@@ -154,6 +165,8 @@ NA_INLINE na_stack_frame *add_frame(na_hook_thread *thread, const void *key, na_
     frame->shows = site->shows;
     if (frame->route == NA_SILENT)
         frame->shows = shown_beneath_silent(thread, site, parent->shows);
+    if (is_counted)
+        count_call(thread, frame, site);
     if (na_settings.max_depth) {
         frame->depth = parent->depth + (frame->route != NA_SILENT);
         if (frame->depth >= na_settings.max_depth)
@@ -165,26 +178,17 @@ NA_INLINE na_stack_frame *add_frame(na_hook_thread *thread, const void *key, na_
 void na_stack_push(na_hook_thread *thread, const void *key, na_site *site, const void *place,
                    bool is_resumed, bool may_show)
 {
-    if (!has_room(thread) || (na_settings.budget > 0 && !na_budget_admit(site)))
-        return;
-    na_stack_frame *frame = add_frame(thread, key, site, place, may_show);
-    if (frame->route == NA_SILENT) {
-        thread->counts.silent++;
-        na_spent_add(&thread->spent, NA_PEEK(na_costs.silent));
-    } else if (na_settings.budget > 0) {
-        na_count_exactly(&site->calls, 1); /* exactly, since muting reports it */
-    } else {
-        na_stack_count_call(thread, site);
-    }
-    begin_range(thread, frame, is_resumed);
+    na_stack_frame *frame = add_frame(thread, key, site, place, may_show, true);
+    if (frame)
+        begin_range(thread, frame, is_resumed);
 }
 
 void na_stack_push_running(na_hook_thread *thread, const void *key, na_site *site,
                            const void *place, bool may_show)
 {
-    if (!has_room(thread))
+    na_stack_frame *frame = add_frame(thread, key, site, place, may_show, false);
+    if (!frame)
         return;
-    na_stack_frame *frame = add_frame(thread, key, site, place, may_show);
     frame->start = 0; /* it is too long for --min-duration or the budget to drop */
     if (frame->route != NA_SILENT)
         frame->route = frame->quick_route = NA_RUNNING;
