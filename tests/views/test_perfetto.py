@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from made_traces import MARK, Made
 from views.tangles import AWKWARD_NAMES, tangle
 
 from support import cli, write
@@ -140,3 +141,19 @@ def test_marks_payloads_and_cuts_follow_the_published_schema(tmp_path, export):
     types = Counter(schema.TrackEvent.Type.Name(event.type) for event in events)
     assert types["TYPE_INSTANT"] == 1
     assert types["TYPE_SLICE_BEGIN"] == types["TYPE_SLICE_END"]
+
+
+def test_the_holders_of_one_id_stay_apart(ask_perfetto, tmp_path):
+    made = Made()
+    for time in 1000, 5000:
+        made.fact(f"1\tpid\tsince={time}\tborn={time}", time)
+        made.event(f"process {time}", time + 10, time + 20)
+        for start in time + 100, time + 200:
+            made.event(f"1\ttid\tsince={start}", start, kind=MARK, tid=2, domain=99)
+            made.event(f"thread {start}", start + 10, start + 20, tid=2)
+    cli("export", made.save(tmp_path / "t.sqlite"), "--to", "perfetto", cwd=tmp_path)
+    query = """
+        SELECT count(*), count(DISTINCT utid) FROM slice
+        JOIN thread_track ON track_id = thread_track.id JOIN thread USING (utid) GROUP BY upid
+    """
+    assert ask_perfetto(tmp_path / "t.pftrace", query) == [[(3, 3), (3, 3)]]

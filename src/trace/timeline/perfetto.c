@@ -1,5 +1,6 @@
 #include "trace/timeline/perfetto.h"
 
+#include "trace/model/ids.h"
 #include "trace/timeline/protobuf.h"
 #include "trace/timeline/walk.h"
 
@@ -64,6 +65,7 @@ typedef struct {
     /* Lists of the GPU work that each call launched. Entries are an op's index plus 1, which is
      * also the id of its flow; 0 ends a list. */
     uint32_t *first_launched, *next_launched;
+    uint32_t *pids; /* by process, as shown */
 } writer;
 
 NA_INLINE size_t begin_packet(writer *self)
@@ -88,6 +90,20 @@ NA_INLINE int end_packet(writer *self, size_t packet)
     return self->packets.length < CHUNK_BYTES ? self->packets.error : send_packets(self);
 }
 
+/* Perfetto goes by the ids, so a later holder of one gets a number that Linux does not use. */
+static bool choose_pids(writer *self)
+{
+    na_map taken = {0};
+    bool fits = true;
+    for (uint32_t i = 0; fits && i < self->trace->process_count; i++) {
+        uint32_t pid = self->trace->processes[i].pid;
+        self->pids[i] = na_map_get(&taken, pid) ? (1U << 24) + i : pid;
+        fits = na_map_put(&taken, pid, 1);
+    }
+    na_map_free(&taken);
+    return fits;
+}
+
 static int describe_process(writer *self, uint32_t process, const char *name)
 {
     na_output *out = &self->packets;
@@ -95,7 +111,7 @@ static int describe_process(writer *self, uint32_t process, const char *name)
     size_t descriptor = na_proto_begin(out, PACKET_TRACK_DESCRIPTOR);
     na_proto_integer(out, TRACK_UUID, process + 1ULL);
     size_t details = na_proto_begin(out, TRACK_PROCESS);
-    na_proto_integer(out, PROCESS_PID, self->trace->processes[process].pid);
+    na_proto_integer(out, PROCESS_PID, self->pids[process]);
     if (*name)
         na_proto_text(out, PROCESS_NAME, name);
     na_proto_end(out, details);
@@ -113,8 +129,10 @@ static int describe_track(writer *self, const na_layout *layout, const na_track 
     if (track->kind == NA_TRACK_STACK) {
         const na_thread *thread = &trace->threads[track->thread];
         size_t details = na_proto_begin(out, TRACK_THREAD);
-        na_proto_integer(out, THREAD_PID, trace->processes[track->process].pid);
-        na_proto_integer(out, THREAD_TID, thread->tid);
+        uint32_t pid = self->pids[track->process];
+        bool is_main = thread->tid == trace->processes[track->process].pid;
+        na_proto_integer(out, THREAD_PID, pid);
+        na_proto_integer(out, THREAD_TID, is_main ? pid : NA_TID_OF(thread->global_id));
         if (thread->name)
             na_proto_text(out, THREAD_NAME, na_trace_text(trace, thread->name));
         na_proto_end(out, details);
@@ -309,14 +327,17 @@ int na_perfetto_write(const na_layout *layout, const char *const *process_names,
         .origin = trace->start < 0 ? trace->start : 0,
         .interned = calloc(trace->strings.count + 1, sizeof(uint8_t)),
         .first_launched = calloc(trace->call_count + 1, sizeof(uint32_t)),
+        .pids = calloc(trace->process_count + 1, sizeof(uint32_t)),
         .next_launched = calloc(trace->gpu_op_count + 1, sizeof(uint32_t)),
     };
     int error = ENOMEM;
-    if (self.interned && self.first_launched && self.next_launched)
+    if (self.interned && self.first_launched && self.next_launched && self.pids &&
+        choose_pids(&self))
         error = write_all(&self, layout, process_names, job);
     na_output_close(&self.packets);
     free(self.interned);
     free(self.first_launched);
     free(self.next_launched);
+    free(self.pids);
     return error;
 }
