@@ -1,4 +1,4 @@
-"""The operating system: the one Python module that knows which it is. src/support/os/ is its C.
+"""The operating system. Only this module and `processes` know which it is, and src/support/os/.
 
 Much of this runs inside the traced program, which may have patched `os` or the built-ins, or
 shadowed a standard module. So it imports built-in modules only, and binds their functions now,
@@ -43,7 +43,6 @@ LIBRARY = (getattr(sys.modules["os"], "__file__", None) or "").rpartition("/")[0
 _PYTHON = sys.executable or ""
 _ENCODING = sys.getfilesystemencoding()
 _VARIABLES = posix.environ  # what os.environ wraps
-_SPACES, _LISTENING = ("pid", "net"), b"00010000"
 _KIND_BITS, _FOLDER, _FILE = 0o170000, 0o040000, 0o100000
 
 
@@ -487,125 +486,16 @@ def be_parent(link: str, temporary_folder: str, *command: str) -> None:
     _system.be_parent(int(link), tuple(map(encode, command)))
 
 
-def command_of(process: str) -> list[bytes]:
-    return (contents_of(f"/proc/{process}/cmdline") or b"").split(b"\0")
-
-
-def process_ids() -> list[int]:
-    return [int(name) for name in attempt(names_in, "/proc") or [] if name.isdecimal()]
-
-
-def _account_of(process: int, subject: str) -> bytes:
-    return contents_of(f"/proc/{process}/{subject}") or b""
-
-
-def _status_of(process: int, field: bytes) -> list[bytes]:
-    """Return the words of a line in the kernel's account of a process, or none if it is gone."""
-    text = _account_of(process, "status")
-    return text.partition(b"\n%b:" % field)[2].partition(b"\n")[0].split()
-
-
-def parent_of(process: int) -> int:
-    """Return 0 if it has none, or is gone."""
-    return next(map(int, _status_of(process, b"PPid")), 0)
-
-
-def ancestors_of(process: int) -> list[int]:
-    """Return the parent first."""
-    found: list[int] = []
-    while (process := parent_of(process)) and process not in found:
-        found.append(process)
-    return found
-
-
-def descendants_of(process: int) -> list[int]:
-    """Return parents before their children."""
-    children: dict[int, list[int]] = {}
-    for each in process_ids():
-        children.setdefault(parent_of(each), []).append(each)
-    found = children.pop(process, [])
-    for each in found:
-        found += children.pop(each, [])
-    return found
-
-
-def children_of(process: int) -> list[int]:
-    """Unlike `descendants_of`, this takes no longer on a machine with many processes."""
-    if not is_taken("/proc/thread-self/children"):  # a kernel that was built without them
-        return [each for each in process_ids() if parent_of(each) == process]
-    threads = attempt(names_in, folder := f"/proc/{process}/task") or []
-    lists = (contents_of(f"{folder}/{thread}/children") or b"" for thread in threads)
-    return [int(child) for children in lists for child in children.split()]
-
-
-def variables_of(process: int) -> dict[str, str] | None:
-    """Return the variables that a process was started with, if they can be read."""
-    if (text := contents_of(f"/proc/{process}/environ")) is None:
-        return None
-    return dict(pair.split("=", 1) for pair in decode(text).split("\0") if "=" in pair)
-
-
-def user_of(process: int) -> int | None:
-    """Return the effective user id, or None if the process is gone."""
-    return next(map(int, _status_of(process, b"Uid")[1:]), None)
-
-
 def give(path: str, user: int | None) -> None:
     """Let root's file or folder be used by a process of another user."""
     if user and own_user() == 0:
         succeeds(bound(posix.lchown), path, user, -1)
 
 
-def is_stopped(process: int) -> bool:
-    return _status_of(process, b"State")[:1] in ([b"T"], [b"t"])
-
-
-def process_of(thread: int) -> int:
-    """Thread ids and process ids are of one kind. Return 0 if there is none such."""
-    return next(map(int, _status_of(thread, b"Tgid")), 0)
-
-
-def program_of(process: int) -> str:
-    return attempt(_readlink, f"/proc/{process}/exe") or ""
-
-
-def addresses_near(process: int) -> dict[str, str]:
-    """Return the addresses that a process could connect to, each with its listener."""
-    rows = (row.split() for row in _account_of(process, "net/unix").splitlines())
-    return {
-        row[7][1:].decode(errors="replace"): f"socket:[{int(row[6])}]"
-        for row in rows
-        if row[7:] and row[7].startswith(b"@") and row[3] == _LISTENING
-    }
-
-
-def files_of(process: int) -> set[str | None]:
-    """Return what its descriptors stand for, as far as we may know."""
-    folder = f"/proc/{process}/fd"
-    return {attempt(_readlink, f"{folder}/{name}") for name in attempt(names_in, folder) or []}
-
-
-def has_loaded_us(process: int) -> bool:
-    return b"/nvtxauto/_native/_hook." in _account_of(process, "maps")
-
-
-def shares_namespaces(process: int) -> bool:
-    """Tell whether a process has the ids and the addresses of this one, unlike in a container."""
-    pairs = ((identity(f"/proc/{process}/ns/{k}"), identity(f"/proc/self/ns/{k}")) for k in _SPACES)
-    return all(theirs in (None, own) for theirs, own in pairs)
-
-
 def interrupt_at_termination() -> None:
     """Have SIGTERM act as Ctrl-C, and that as usual even in a background job."""
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
-
-
-def is_python(process: int) -> bool:
-    """Tell by the name of its program, or of a library that it has loaded."""
-    if split(program_of(process))[1].startswith("python"):
-        return True
-    return b"/libpython3" in _account_of(process, "maps")
 
 
 def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping
 
-from nvtxauto._base import system
+from nvtxauto._base import processes
 from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import Note
 from nvtxauto._nsys import arguments, command, find
@@ -35,7 +35,7 @@ class Session:
         if state != "DelayedCollection":
             return state == "Launched"
         # nsys lists `--start-later` and `--delay` as one state.
-        words = b"=".join(system.command_of(self._variables.get("QUADD_AGENT_PID", "0")))
+        words = b"=".join(processes.command_of(int(self._variables.get("QUADD_AGENT_PID") or 0)))
         return any(word in words for word in (b"=--start-later=true=", b"=-Y=true=", b"=-Ytrue="))
 
     def why_busy(self) -> list[Note]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nvtxauto._base import system
+from nvtxauto._base import processes, system
 from nvtxauto._base.notes import Note
 from nvtxauto._run.commands import Command, note_on
 
@@ -73,7 +73,7 @@ class Census:
         for child, command in self._strangers_beneath(pid):
             if self._spool:
                 note = command.note() or (self._unjoined() if command.is_program else None)
-            elif system.is_python(child) and not command.is_helper:
+            elif processes.is_python(child) and not command.is_helper:
                 note = note_on("no-launcher", command.text)
             else:
                 continue
@@ -102,7 +102,7 @@ class Census:
         """For a process that has dropped root's privileges, or its children."""
         if self._spool:
             for path in f"{self._spool}/quota", self._spool:
-                system.give(path, system.user_of(pid))
+                system.give(path, processes.user_of(pid))
 
     def _is_wanted(self, pid: int) -> bool:
         return not self._options.ranks or self.rank_of(pid) in self._options.ranks
@@ -134,9 +134,9 @@ class Census:
 
     def _strangers_beneath(self, top: int) -> Iterator[tuple[int, Command]]:
         """Yield the descendants that are no members, apart from those of other runs."""
-        parents = [top]
+        parents, children_of = [top], processes.child_lister()
         for parent in parents:
-            for pid in system.children_of(parent):
+            for pid in children_of(parent):
                 command = None if self._is_member(pid) else Command.of_process(pid)
                 if pid in self._left or (command and command.is_nvtxauto and self._spool):
                     continue

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from nvtxauto._base import system
+from nvtxauto._base import processes, system
 from nvtxauto._base.channel import BOOT, VARIABLE
 from nvtxauto._base.notes import Note
 from nvtxauto._base.text import command_line
@@ -51,12 +51,12 @@ class Command:
 
     @staticmethod
     def words_of(pid: int) -> list[str]:
-        return list(map(system.decode, system.command_of(str(pid))[:-1]))
+        return list(map(system.decode, processes.command_of(pid)[:-1]))
 
     @staticmethod
     def of_process(pid: int) -> Command | None:
         """Return None if it has ended, is in the middle of an exec, or is another user's."""
-        words, variables = Command.words_of(pid), system.variables_of(pid)
+        words, variables = Command.words_of(pid), processes.variables_of(pid)
         is_known = words and words == Command.words_of(pid)
         return Command(words, variables, "") if is_known and variables is not None else None
 

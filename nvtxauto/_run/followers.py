@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from nvtxauto._base import system
+from nvtxauto._base import processes, system
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
 from nvtxauto._run.advice import Observed
@@ -168,7 +168,7 @@ class Followers:
             follower = self._all.get(pid)
             if follower is None or not follower.is_connected:
                 eldest, *known = self.lineage_of(forebears[-1]) if forebears else [pid]
-                ancestors = [*forebears, *(known or system.ancestors_of(eldest))]
+                ancestors = [*forebears, *(known or processes.ancestors_of(eldest))]
                 follower = self._all[pid] = _Follower(ancestors)
             follower.thread = thread
             self._obeyed(pid, holds, {}, {})
@@ -181,7 +181,7 @@ class Followers:
                 follower.is_connected, follower.is_silent = True, False
             calls = [call for call in self._calls if call.wants(pid)]
             for call in calls:
-                system.give(call.spool, system.user_of(pid))
+                system.give(call.spool, processes.user_of(pid))
             return {c.spool: (c.options.values(), c.is_recording, c.by_nsys) for c in calls}
 
     def _obeyed(

@@ -9,7 +9,7 @@ import _thread
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from nvtxauto._base import system, tool
+from nvtxauto._base import processes, system, tool
 from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
@@ -255,7 +255,7 @@ class Regions:
         if details := [folder] * bool(folder) + [f"#{number}"] * (number > 1):
             region.title = f"{name} ({', '.join(details)})"
         region.reports, region.attach = request["reports"], request["attach"]
-        system.give(region.spool or "", system.user_of(pid))
+        system.give(region.spool or "", processes.user_of(pid))
         region.members.add(pid)
         self._of_process[pid] = region
         return region

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 
-from nvtxauto._base import system
+from nvtxauto._base import processes, system
 from nvtxauto._base.channel import LENGTH_BYTES, pack, unpack
 from nvtxauto._base.errors import Error
 
@@ -64,7 +64,7 @@ class Server:
     def _accept(self) -> None:
         while accepted := system.attempt(system.accept, self._listener):
             descriptor, pid, is_trusted = accepted
-            if is_trusted or not self.pids.isdisjoint([pid, *system.ancestors_of(pid)]):
+            if is_trusted or not self.pids.isdisjoint([pid, *processes.ancestors_of(pid)]):
                 self.connections[descriptor] = Connection(*accepted)
                 self.pids.add(pid)
             else:

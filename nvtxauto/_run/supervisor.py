@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nvtxauto._base import VERSION, system
+from nvtxauto._base import VERSION, processes, system
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.notes import Note, distinct, say, say_all
 from nvtxauto._run.advice import Observed, notes_on_windows
@@ -81,7 +81,7 @@ class Supervisor:
         """Tell `nvtxauto attach` about the run, if `target` is a process of it."""
         self._server.pids.discard(visitor)
         own = {system.pid(), *self._server.pids}
-        if own.isdisjoint([target, *system.ancestors_of(target)]):
+        if own.isdisjoint([target, *processes.ancestors_of(target)]):
             return {}
         tool = self._regions and self._regions.nsys_tool
         return {

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from nvtxauto._base import VERSION, system
+from nvtxauto._base import VERSION, processes, system
 from nvtxauto._base.channel import ADDRESS_PREFIX, Channel, Settings, listen
 from nvtxauto._base.errors import Error
 from nvtxauto._base.options import Options
@@ -88,7 +88,7 @@ class _Stranger(Target):
         # Workers may be of a third user. They can reach a file whose name they know.
         os.chmod(path, 0o644)
         os.chmod(self._folder, 0o1733 if system.own_user() == 0 else 0o700)
-        children = system.descendants_of(self.pid) if with_children else []
+        children = processes.descendants_of(self.pid) if with_children else []
         _remote_exec(self.pid, path)
         self._called.add(self.pid)
         for child in filter(_is_worker, children):
@@ -128,14 +128,14 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
         target, is_starting = _find_run(pid)
         if target:
             return target
-        words = [os.path.basename(word) for word in system.command_of(str(pid))[:3]]
+        words = [os.path.basename(word) for word in processes.command_of(pid)[:3]]
         if time.monotonic() > end or not (is_starting or b"nvtxauto" in words):
             break
         time.sleep(0.05)
-    if not system.is_python(pid):
+    if not processes.is_python(pid):
         _checked(pid)
-        name = os.path.basename(system.program_of(pid) or os.fsdecode(words[0]))
-        pythons = [each for each in system.descendants_of(pid) if system.is_python(each)]
+        name = os.path.basename(processes.program_of(pid) or os.fsdecode(words[0]))
+        pythons = [each for each in processes.descendants_of(pid) if processes.is_python(each)]
         remedy = f"Beneath it, Python runs as {named(pythons)}" if pythons else "Check the id"
         raise Error(f"process {pid} is not Python, but {name or 'part of the kernel'}. {remedy}")
     if not hasattr(sys, "remote_exec"):
@@ -148,26 +148,26 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
 
 def _checked(pid: int) -> int:
     """Return the process that `pid` stands for: `top -H` shows the ids of threads."""
-    process, user = system.process_of(pid), system.user_of(pid)
+    process, user = processes.process_of(pid), processes.user_of(pid)
     if not process or not system.is_alive(process):
         raise Error(f"there is no process {pid}: it has ended, or the id is wrong. `ps` lists them")
     if process == system.pid():
         raise Error(f"process {pid} is this command itself: give the id of the program")
     if system.own_user() not in (0, user):
         raise Error(f"process {pid} belongs to another user ({user}): attach as them, or as root")
-    if not system.shares_namespaces(process):
+    if not processes.shares_namespaces(process):
         raise Error(f"process {pid} runs in a container: run `nvtxauto attach` inside that")
-    if system.is_stopped(process):
+    if processes.is_stopped(process):
         raise Error(f"process {pid} is stopped: continue it first, with `kill -CONT {pid}`")
     return process
 
 
 def _find_run(pid: int) -> tuple[Target | None, bool]:
     """Also tell whether the process may be about to join a run."""
-    near, has_us = system.addresses_near(pid), system.has_loaded_us(pid)
+    near, has_us = processes.addresses_near(pid), processes.has_loaded_us(pid)
     listeners = {name: near[name] for name in near if name.startswith(ADDRESS_PREFIX)}
-    for holder in pid, *system.ancestors_of(pid):
-        files = system.files_of(holder) if listeners else set()
+    for holder in pid, *processes.ancestors_of(pid):
+        files = processes.files_of(holder) if listeners else set()
         for address in [name for name, listener in listeners.items() if listener in files]:
             del listeners[address]
             if found := _ask(address, pid, is_its_own=holder == pid or has_us):
@@ -180,7 +180,7 @@ def _find_run(pid: int) -> tuple[Target | None, bool]:
 
 
 def _ask(address: str, pid: int, is_its_own: bool) -> tuple[Target | None, bool] | None:
-    channel = Channel(address, system.user_of(pid) or 0)
+    channel = Channel(address, processes.user_of(pid) or 0)
     other_version = (
         f"process {pid} runs under another version of nvtxauto. Attach with the one that started "
         "it, or restart it with this one"
@@ -193,7 +193,7 @@ def _ask(address: str, pid: int, is_its_own: bool) -> tuple[Target | None, bool]
             raise Error(other_version) from error
     if run is None and is_its_own:
         raise Error(f"the supervisor of process {pid} does not answer: it is stopped, or is ending")
-    if not run or not (run["is_member"] or not system.is_python(pid)):
+    if not run or not (run["is_member"] or not processes.is_python(pid)):
         channel.close()
         return (None, True) if run else None
     if run["version"] != VERSION:
@@ -214,10 +214,10 @@ def _ask(address: str, pid: int, is_its_own: bool) -> tuple[Target | None, bool]
 
 def _is_worker(pid: int) -> bool:
     """multiprocessing's two helpers only wait. But the children of a fork server look like it."""
-    command, parents = (b" ".join(system.command_of(str(p))) for p in (pid, system.parent_of(pid)))
+    command, parents = (b" ".join(processes.command_of(p)) for p in (pid, processes.parent_of(pid)))
     is_server = b"forkserver import main" in command and command != parents
     is_helper = is_server or b"resource_tracker import main" in command
-    return pid != system.pid() and system.is_python(pid) and not is_helper
+    return pid != system.pid() and processes.is_python(pid) and not is_helper
 
 
 def _remote_exec(pid: int, path: str) -> None:

@@ -138,7 +138,7 @@ class _Member:
         self._last_flush = None
         self._is_open, self._is_wanted = True, False
         self.rank = roles.Rank()
-        self._first_rank, self._has_had_rank = self.rank.number, False
+        self._has_had_rank = False
         self._user = system.own_user()  # for whom the spool has been checked
         self._announced_in = 0  # the process, since a fork must tell of its use of nsys again
         library = tracer.prepare(settings.options)
@@ -254,9 +254,8 @@ class _Member:
             self.channel.tell("is-rank", rank, self.rank.job_size, self.rank.spans_hosts())
         self._describe()
         if self._run:
-            is_top = system.pid() == settings.first and rank in (None, self._first_rank)
             folder = f"pid{system.pid()}" if rank is None else f"rank{rank}"
-            self._run.folder = "" if is_top else folder
+            self._run.folder = "" if system.pid() == settings.first else folder
         if self._is_wanted == was_wanted:
             return
         if self._is_wanted:

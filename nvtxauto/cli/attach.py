@@ -9,7 +9,7 @@ import shutil
 import sys
 import time
 
-from nvtxauto._base import config, flags, system, units
+from nvtxauto._base import config, flags, processes, system, units
 from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import Note, say, say_all
 from nvtxauto._base.options import Options, window_name
@@ -110,7 +110,7 @@ def _nsys_of(target: targets.Target) -> str | None:
     if not target.nsys_library:
         return None
     # Root does not run a program that another user has chosen.
-    is_own = system.user_of(target.pid) == system.own_user()
+    is_own = processes.user_of(target.pid) == system.own_user()
     nsys = (find.nsys_beside(target.nsys_library) if is_own else None) or find.find_nsys()
     if not nsys:
         raise Error(f"the program runs under nsys, which was not found. {find.REMEDY}")
@@ -129,7 +129,7 @@ def _claim(options: Options, pid: int, has_nsys: bool) -> str:
 
 def _record(target: targets.Target, recording: _Recording, duration_ns: int) -> bool:
     """Fill the spool, or have nsys write its report. Returns False if no window opened."""
-    options, user = recording.options, system.user_of(target.pid)
+    options, user = recording.options, processes.user_of(target.pid)
     spool, report = recording.spool or "", recording.nsys_report
     with contextlib.ExitStack() as stack:
         if user != system.own_user():  # who may not be able to reach the output

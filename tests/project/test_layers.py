@@ -14,7 +14,7 @@ PACKAGES = (
     "_native _base _storage _nsys _analysis _views _results _run _tracing _plugins cli".split()
 )
 PUBLIC = {"__init__", "__main__", "nvtx", "colors", "nsys", "_lib"}
-# What only Unix has, and only `_base/system.py` may use.
+# What only Unix has, and only `_base/system.py` and `processes.py` may use.
 SYSTEM_MODULES = {"posix", "fcntl", "resource", "select", "signal", "_signal", "socket", "ctypes"}
 SYSTEM_CALLS = re.compile(
     r"\bos\.(fork|exec|kill|wait|uname|setsid|sched_|posix_|register_at_fork|_exit)\w*\(|\"/proc/"
@@ -100,14 +100,14 @@ def test_no_kind_of_import_is_exempt(source):
     assert upward_imports("_analysis/tree.py", source)
 
 
-def test_one_python_module_knows_the_operating_system():
+def test_two_python_modules_know_the_operating_system():
     knowing = [
         file
         for file, source in MODULES.items()
         if SYSTEM_CALLS.search(source)
         or SYSTEM_MODULES & {name.partition(".")[0] for name in imports(source)}
     ]
-    assert knowing == ["_base/system.py"]
+    assert knowing == ["_base/processes.py", "_base/system.py"]
 
 
 def test_c_names_no_private_python_module():

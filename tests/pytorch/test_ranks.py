@@ -82,6 +82,6 @@ def test_lightning_on_two_nodes(tmp_path):
         second = node("1", "-qo", "t.sqlite", "--ranks=1,3", "s.py")
     assert "nvtxauto:" not in first.result() + second
     found = {t.parent.name: ranks_of(t, "step") for t in tmp_path.glob("out/**/*.sqlite")}
-    assert found == {"rank0": ["0"], "rank1": ["1"]}
+    assert found == {"out": ["0"], "rank1": ["1"]}
     assert ranks_of(tmp_path / "t.sqlite", "step") == ["3"]
     assert {fields["rank"] for _, fields in facts(tmp_path / "t.sqlite", "process")} == {"3"}

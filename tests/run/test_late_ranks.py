@@ -112,13 +112,13 @@ def test_a_capture_is_dropped_once_its_process_is_another_rank(folder):
     """
     cli("-qo", "out", "--ranks=1", "--capture=manual", "-c", code, cwd=folder)
     found = sorted(str(path.relative_to(folder / "out")) for path in folder.glob("out/**/*"))
-    assert found == ["rank1", "rank1/third.sqlite", "report.html"]
+    assert found == ["report.html", "third.sqlite"]
 
 
-def test_the_program_gets_a_folder_once_it_is_a_rank(folder):
+def test_the_program_keeps_the_directory_itself_and_other_ranks_get_folders(folder):
     cli("-qo", "out", "--window=work:1", "like.py", cwd=folder, env=SLURM | {"SLURM_PROCID": "7"})
     found = {t.parent.name: ranks_of(t, "work") for t in folder.glob("out/**/*.sqlite")}
-    assert found == {"rank0": ["0"], "rank1": ["1"]}
+    assert found == {"out": ["0"], "rank1": ["1"]}
 
 
 @pytest.mark.parametrize(
