@@ -115,6 +115,17 @@ def test_ranges_that_nsys_closed_on_another_clock(load, offset):
     assert "clock of 2 ranges" in trace.notes[0]
 
 
+def test_those_of_a_blocked_thread_last_until_tracing_stopped(load):
+    """nsys ends them at some earlier event, which may even lie before their start."""
+    offset = 10**12
+    made = Made().add("ANALYSIS_DETAILS", duration=1000, startTime=offset)
+    made.event("loop", offset + 10, offset + 25).event("job", 20, 30)
+    made.event("wait", offset + 40, offset + 25)
+    trace = load(made.fact("1\tcut\treason=exit", 800).fact("1\tcut\treason=disable", 800))
+    assert pick(trace, "start_ns", "end_ns", "depth") == [(10, 800, 0), (20, 30, 1), (40, 800, 1)]
+    assert trace.notes == []
+
+
 def test_missing_and_backward_ends(load):
     trace = load(Made().event("open", 1).event("back", 9, 4).event("mark", 20, kind=MARK))
     assert pick(trace, "end_ns", "cut") == [(20, True), (9, False)]

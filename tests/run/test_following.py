@@ -77,7 +77,7 @@ def test_descendants_record_between_opening_and_closing(tmp_path, tool):
         assert not any(each("is_traced()") for each in workers)
     """
     (main, *running, late), said = job(tmp_path, source, *tool)
-    assert said == "" or tool, said
+    assert [line for line in said.splitlines() if "trace-fork-before-exec" not in line] == []
     first, second = (tmp_path / f"out/{name}.sqlite" for name in ("first", "second"))
     assert jobs_by_process(first) == {main: 2, **dict.fromkeys(running, 2000)}
     assert jobs_by_process(second) == {main: 2, **dict.fromkeys([*running, late], 3)}

@@ -88,10 +88,10 @@ bool na_repair_clock(const na_reader *reader, uint64_t global_id, na_range *rang
     int64_t start = range->start, end = range->end - offset;
     if (!(range->flags & NA_RANGE_START_END) && start - offset >= capture->start)
         start -= offset;
-    if (start > end || end < capture->start)
+    if ((start > end && start > capture->end) || end < capture->start)
         return false;
     range->start = start;
-    range->end = end;
-    range->flags |= NA_RANGE_CUT;
+    range->end = end > start ? end : start;
+    range->flags |= NA_RANGE_CUT | NA_RANGE_CLOSED_BY_NSYS;
     return true;
 }

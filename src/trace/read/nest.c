@@ -56,8 +56,9 @@ static bool apply_cuts(const na_reader *reader, uint32_t process, na_range *rang
                              (reader->cuts[at].automatic_only && !automatic)))
             at++;
         next[automatic] = at;
-        if (at < last && reader->cuts[at].time <= range->end) {
-            moved |= reader->cuts[at].time < range->end;
+        if (at < last &&
+            (reader->cuts[at].time <= range->end || range->flags & NA_RANGE_CLOSED_BY_NSYS)) {
+            moved |= reader->cuts[at].time != range->end;
             range->end = reader->cuts[at].time;
             range->flags |= NA_RANGE_CUT;
         }
@@ -65,7 +66,7 @@ static bool apply_cuts(const na_reader *reader, uint32_t process, na_range *rang
     return moved;
 }
 
-/* Sorts before it shortens, and stably afterwards: ranges that become identical keep their order.
+/* Sorts before it moves ends, and stably afterwards: ranges that become identical keep their order.
  */
 static int put_in_order(const na_reader *reader, const na_thread *thread, na_slice slice)
 {

@@ -26,6 +26,8 @@ enum {
 
 /* A flag of ranges that the file left without an end, until they get one. */
 #define NA_RANGE_OPEN 0x80U
+/* One of ranges that nsys ended with its capture. It gives them the time of some earlier event. */
+#define NA_RANGE_CLOSED_BY_NSYS 0x40U
 
 /* The words of a label's key, as the file has them. */
 enum {
