@@ -39,6 +39,9 @@ def lend_descriptors(lent: bool, /) -> None:
 def state_pid() -> None:
     """Send the fact that tells this process from others that have had its id."""
 
+def release_descriptors() -> None:
+    """Close all that the recorder keeps for later segments."""
+
 def flush_at_sudden_exit(
     before_exit: Callable[[], object], relay_signal: int, /
 ) -> Callable[[int], NoReturn]:

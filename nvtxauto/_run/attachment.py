@@ -66,8 +66,15 @@ class Attachments:
 
     def hung_up(self, pid: int) -> None:
         self._followers.hung_up(pid)
-        if self._current and self._current.visitor == pid:
-            threading.Thread(target=self._detach, args=(pid,), daemon=True).start()
+        if attachment := self._current:
+            if attachment.visitor == pid:
+                threading.Thread(target=self._end_in_turn, args=(attachment,)).start()
+            for _, index in [each for each in list(attachment.inside) if each[0] == pid]:
+                threading.Thread(target=self._window_closes, args=(pid, index)).start()
+
+    def _end_in_turn(self, attachment: _Attachment) -> None:
+        with self._lock:
+            self._end(attachment)
 
     def _attach(self, visitor: int, values: dict[str, Any], only: int, paths: list[str]) -> None:
         """`only` is the one process that is wanted, or 0. `paths` are the spool and the report."""
@@ -84,7 +91,7 @@ class Attachments:
                     "for it, or end it"
                 )
             by_nsys = bool(self._regions and self._regions.nsys_tool)
-            call = Call(paths[0], options, wants, by_nsys, is_recording=False)
+            call = Call(system.random_word(), paths[0], options, wants, by_nsys, is_recording=False)
             attachment = _Attachment(visitor, call, paths[1])
             if not options.window:
                 self._record(attachment)

@@ -38,7 +38,8 @@ class Descendants:
         if region not in self._calls:
             # nsys would never get the batches of a worker that is idle when the capture ends.
             options = region.options.changed(window=(), torch=False, delivery="live")
-            call = Call(region.spool or "", options, lambda each: self._follows(region, each))
+            spool = region.spool or ""
+            call = Call(spool, spool, options, lambda each: self._follows(region, each))
             call.by_nsys = bool(region.nsys)
             self._calls[region] = call, pid
             self._followers.summon(call)

@@ -24,6 +24,7 @@ _MOST_NAMED = 8
 class Call:
     """A capture's call on the processes that it `wants`."""
 
+    name: str  # which no other call of the run has
     spool: str
     options: Options
     wants: Callable[[int], bool]
@@ -53,7 +54,7 @@ class Call:
 class _Follower:
     ancestors: list[int]  # as they were when it began, the parent first
     thread: int = 0  # its listener
-    holds: dict[str, bool] = field(default_factory=dict)  # spools, and whether it records there
+    holds: dict[str, bool] = field(default_factory=dict)  # by call, whether it records
     is_connected: bool = True
     is_silent: bool = False
 
@@ -66,7 +67,7 @@ class Followers:
         self._all: dict[int, _Follower] = {}
         self._excused: set[int] = set()
         self._calls: list[Call] = []  # that are open, oldest first
-        self._by_spool: dict[str, Call] = {}  # also those that wait for the last answers
+        self._by_name: dict[str, Call] = {}  # also those that wait for the last answers
         self.handlers: dict[str, Callable[..., object]] = {
             "listens": self._listens,
             "orders": self._orders,
@@ -100,7 +101,7 @@ class Followers:
     def summon(self, call: Call) -> None:
         with self._changed:
             self._calls.append(call)
-            self._by_spool[call.spool] = call
+            self._by_name[call.name] = call
             self.refresh()
 
     def dismiss(self, call: Call, waits: bool) -> None:
@@ -111,7 +112,7 @@ class Followers:
             self.refresh()
             if waits:
                 self.settle(call)
-            del self._by_spool[call.spool]
+            del self._by_name[call.name]
 
     def refresh(self) -> None:
         """Ring for every process that is not as it should be."""
@@ -128,7 +129,7 @@ class Followers:
             return [
                 pid
                 for pid, follower in self._all.items()
-                if follower.holds.get(call.spool)
+                if follower.holds.get(call.name)
                 != (call.is_recording if is_open and call.wants(pid) else None)
                 and pid not in self._excused
             ]
@@ -161,7 +162,7 @@ class Followers:
             del self._all[pid]
 
     def _wanted(self, pid: int) -> dict[str, bool]:
-        return {call.spool: call.is_recording for call in self._calls if call.wants(pid)}
+        return {call.name: call.is_recording for call in self._calls if call.wants(pid)}
 
     def _listens(self, pid: int, thread: int, forebears: list[int], holds: dict[str, bool]) -> None:
         with self._changed:
@@ -175,14 +176,14 @@ class Followers:
             if holds != self._wanted(pid):
                 system.ring(pid, thread)
 
-    def _orders(self, pid: int) -> dict[str, tuple[dict[str, Any], bool, bool]]:
+    def _orders(self, pid: int) -> dict[str, tuple[object, ...]]:
         with self._changed:
             if follower := self._all.get(pid):
                 follower.is_connected, follower.is_silent = True, False
             calls = [call for call in self._calls if call.wants(pid)]
             for call in calls:
                 system.give(call.spool, processes.user_of(pid))
-            return {c.spool: (c.options.values(), c.is_recording, c.by_nsys) for c in calls}
+            return {c.name: (c.spool, c.options.values(), c.is_recording, c.by_nsys) for c in calls}
 
     def _obeyed(
         self,
@@ -194,13 +195,13 @@ class Followers:
         with self._changed:
             if follower := self._all.get(pid):
                 follower.holds = holds
-            for spool, call in self._by_spool.items():
-                if spool in holds:
+            for name, call in self._by_name.items():
+                if name in holds:
                     call.joined[pid] = self.lineage_of(pid)
-                if spool in seen:
-                    call.seen[pid] = Observed(**seen[spool])
-                if spool in failures:
-                    call.failures[pid] = failures[spool]
+                if name in seen:
+                    call.seen[pid] = Observed(**seen[name])
+                if name in failures:
+                    call.failures[pid] = failures[name]
             self._changed.notify_all()
 
     def _forget(self, pid: int) -> None:

@@ -1,8 +1,8 @@
 """Records for captures that other processes have opened: an ancestor's, or `nvtxauto attach`.
 
 A native thread sleeps until a supervisor rings for it (src/support/os/listener.h). It then asks
-for the orders, which name every capture that this process should be in by its spool, and makes
-that so. `_run/followers.py` is the other side. The rules of `captures.py` hold here too.
+for the orders, which name every capture that this process should be in, and makes that so. A region's
+name is its spool. `_run/followers.py` is the other side. The rules of `captures.py` hold here too.
 """
 
 from __future__ import annotations
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from nvtxauto._base.channel import Channel
+
+    # A spool, options, whether to record now, and whether nsys holds the capture.
+    Order = tuple[str, dict[str, Any], bool, bool]
 
 __builtins__ = system.UNPATCHED
 
@@ -73,7 +76,7 @@ class _Duty:
 
 
 class Follower:
-    """Obeys one supervisor, here and in forked children. A `guest` leaves when it has no orders.
+    """Obeys one supervisor, here and in forked children.
 
     `admits` is asked before each capture, and says whether this process is to be traced.
     """
@@ -83,9 +86,8 @@ class Follower:
         channel: Channel,
         admits: Callable[[], bool] = lambda: True,
         follows_forks: bool = True,
-        is_guest: bool = False,
     ) -> None:
-        self.channel, self._admits, self._is_guest = channel, admits, is_guest
+        self.channel, self._admits = channel, admits
         self._follows_forks = follows_forks
         # The spool and tracer of this process's own capture, which a forked child goes on with.
         self.bequest: tuple[str, tracer.Tracer] | None = None
@@ -129,8 +131,6 @@ class Follower:
                 orders = None if is_first else {}
             if orders is not None:
                 self._obey(orders)
-            if self._is_guest and orders == {}:
-                self.end()
             return orders is not None
 
     def end(self) -> None:
@@ -140,8 +140,6 @@ class Follower:
                 self._obey({})
                 self.channel.tell("stops-listening")
             _followers[:] = [each for each in _followers if each is not self]
-            if self._is_guest:
-                self.channel.close()
             if was_listening and not any(each._is_listening for each in _followers):
                 system.stop_listener()
 
@@ -150,36 +148,37 @@ class Follower:
         return self.channel.tell("listens", thread, _forebears, self._held())
 
     def _held(self) -> dict[str, bool]:
-        return {spool: duty.is_recording for spool, duty in self._duties.items()}
+        return {name: duty.is_recording for name, duty in self._duties.items()}
 
-    def _obey(self, orders: dict[str, tuple[dict[str, Any], bool, bool]]) -> None:
+    def _obey(self, orders: dict[str, Order]) -> None:
         before, seen, failures = self._held(), {}, {}
-        for spool in [spool for spool in reversed(self._duties) if spool not in orders]:
-            seen[spool] = self._duties.pop(spool).end()
-            if tracer.fork_spool == spool and tracer.current() is None:
+        for name in [name for name in reversed(self._duties) if name not in orders]:
+            seen[name] = self._duties.pop(name).end()
+            if tracer.current() is None and not self.bequest:
                 tracer.fork_spool = None
-        for spool, order in orders.items():
+        for name, order in orders.items():
             try:
-                self._carry_out(spool, *order)
+                self._carry_out(name, order)
             except Error as error:
-                failures[spool] = str(error)
+                failures[name] = str(error)
         busy = [each.channel.descriptor() for each in _followers if each._duties]
         system.watch_connection(busy[-1] if busy else -1)
         if self._held() != before:
             self.channel.tell("obeyed", self._held(), seen, failures)
 
-    def _carry_out(self, spool: str, values: dict[str, Any], records: bool, by_nsys: bool) -> None:
-        duty = self._duties.get(spool)
+    def _carry_out(self, name: str, order: Order) -> None:
+        spool, values, records, by_nsys = order
+        duty = self._duties.get(name)
         if duty is None:
             is_wanted, options = self._admits(), Options.of(values)
             own_spool = None if by_nsys and tracer.tool_here() else spool
             duty = _Duty(tracer.Tracer(options, own_spool, shows_running=True))
-            self._duties[spool], duty.is_wanted = duty, is_wanted
+            self._duties[name], duty.is_wanted = duty, is_wanted
             if options.window and is_wanted:
                 tracer.watch(
                     options.window,
-                    lambda index: self._open_window(spool, index),
-                    lambda index: self._close_window(spool, index),
+                    lambda index: self._open_window(name, index),
+                    lambda index: self._close_window(name, index),
                 )
                 duty.is_watching = True
         if records != duty.is_recording:
@@ -190,23 +189,23 @@ class Follower:
                 tracer.fork_spool = spool if by_nsys else tracer.fork_spool
                 duty.tracer.start()
 
-    def _open_window(self, spool: str, index: int) -> None:
+    def _open_window(self, name: str, index: int) -> None:
         try:
             self.channel.ask("window-opens", index)
         except Error:
             return  # The attachment has ended, or has been told why.
         with _lock:
             self.catch_up()
-            if (duty := self._duties.get(spool)) and duty.tracer.is_started:
+            if (duty := self._duties.get(name)) and duty.tracer.is_started:
                 window = duty.windows[index] = Window(duty.tracer.options.window[index])
                 window.__enter__()
                 if not duty.has_had_window:
                     duty.has_had_window = True
                     window.state_first_call()
 
-    def _close_window(self, spool: str, index: int) -> None:
+    def _close_window(self, name: str, index: int) -> None:
         with _lock:
-            if (duty := self._duties.get(spool)) and (window := duty.windows.pop(index, None)):
+            if (duty := self._duties.get(name)) and (window := duty.windows.pop(index, None)):
                 window.__exit__()
             self.channel.tell("window-closes", index)
             self.catch_up()

@@ -7,6 +7,7 @@ import sys
 
 from nvtxauto._base import VERSION, system
 from nvtxauto._base.channel import Channel
+from nvtxauto._native import _hook
 from nvtxauto._tracing import following, roles, tracer
 
 __builtins__ = system.UNPATCHED
@@ -62,7 +63,22 @@ def enter(address: str) -> None:
         return channel.close()
     atexit.unregister(following.end_all)
     atexit.register(following.end_all)
-    following.Follower(channel, _describe, is_guest=True).listen(asks=False)
+    _Guest(channel, _describe).listen(asks=False)
+
+
+class _Guest(following.Follower):
+    """It leaves when it has no orders."""
+
+    def _obey(self, orders: dict[str, following.Order]) -> None:
+        super()._obey(orders)
+        if not orders and self._is_listening:
+            self.end()
+
+    def end(self) -> None:
+        super().end()
+        self.channel.close()
+        if not tracer.is_prepared:  # else the program traces too, and counts on them
+            _hook.release_descriptors()
 
 
 def _describe() -> bool:

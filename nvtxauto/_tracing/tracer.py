@@ -62,12 +62,14 @@ _manual_options = Options()
 _operators: Any = None  # the module, once a tracer may need it
 _last_flush: Any = None  # the module, if nsys follows forks
 forked_workers: ForkedWorkers | None = None  # if it does not
+is_prepared = False
 fork_spool: str | None = None  # where forked children record, if nsys takes nothing from them
 
 
 def prepare(options: Options) -> str | None:
     """Before the program's code runs, get what tracers need. Returns the outside tool, if any."""
-    global _library, _operators
+    global _library, _operators, is_prepared
+    is_prepared = True
     library = tool.outside_tool()
     _library = library or _library
     if library is None:

@@ -82,6 +82,12 @@ static PyObject *lend_descriptors(PyObject *Py_UNUSED(module), PyObject *lent)
     Py_RETURN_NONE;
 }
 
+static PyObject *release_descriptors(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    na_tool_release_descriptors();
+    Py_RETURN_NONE;
+}
+
 static PyObject *load_recorder(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *library;
@@ -385,6 +391,7 @@ static PyMethodDef functions[] = {
     {"other_tools", other_tools, METH_NOARGS, NULL},
     {"read_clocks", read_clocks, METH_NOARGS, NULL},
     {"rehearse", rehearse, METH_VARARGS, NULL},
+    {"release_descriptors", release_descriptors, METH_NOARGS, NULL},
     {"seen", seen, METH_VARARGS, NULL},
     {"select", select_labels, METH_VARARGS, NULL},
     {"set_costs", set_costs, METH_VARARGS, NULL},

@@ -47,6 +47,13 @@ static void lend_descriptors(bool lent)
     na_unlock();
 }
 
+static void release_descriptors(void)
+{
+    na_lock();
+    na_os_descriptors_release();
+    na_unlock();
+}
+
 static na_recorder recorder = {
     .nvtx = {.create_domain = na_call_create_domain,
              .register_string = na_call_register_string,
@@ -63,6 +70,7 @@ static na_recorder recorder = {
     .close = na_recording_close,
     .has_lost_spool = na_recording_has_lost_spool,
     .lend_descriptors = lend_descriptors,
+    .release_descriptors = release_descriptors,
     .define_site = define_site,
     .lane = na_recording_lane,
     .append = na_recording_append,

@@ -103,6 +103,8 @@ typedef struct {
     /* Frees the three descriptors that are kept for the next segment, or takes them again. That is
      * enough to convert a spool inside a program that has used up its own. */
     void (*lend_descriptors)(bool lent);
+    /* Closes all that are kept. Later segments need free descriptors, as any file does. */
+    void (*release_descriptors)(void);
 
     /* Returns an id that holds until the segment closes, or 0 on failure. The name goes to disk
      * and takes no memory. */

@@ -80,9 +80,11 @@ def is_asleep(worker):
 
 
 @WAYS
-def test_it_records_what_happens_meanwhile_and_can_be_repeated(tmp_path, launcher):
+def test_it_records_and_repeats(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
         state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getprofile()"
+        files, tasks = (Path(f"/proc/{server.program}/{name}") for name in ("fd", "task"))
+        held = sorted(files.iterdir()), sorted(tasks.iterdir())
         before = ask(server, state)
         cases = (3, server.pid, signal.SIGINT), (5, server.program, signal.SIGTERM)
         for count, pid, number in cases:
@@ -95,6 +97,7 @@ def test_it_records_what_happens_meanwhile_and_can_be_repeated(tmp_path, launche
             assert "serve" in tree and "[cut]" in tree
             assert said.splitlines() == [said.splitlines()[0]] and f"wrote {count}.sqlite" in said
             assert ask(server, state) == before
+            until(lambda: held == (sorted(files.iterdir()), sorted(tasks.iterdir())))
         ends_quietly(server)
     assert not list(tmp_path.glob("*.spool"))
 
@@ -121,7 +124,8 @@ def test_the_filters_of_the_run_hold_unless_replaced(tmp_path):
 
 
 @WAYS
-def test_a_window_counts_from_the_attachment_and_ends_it(tmp_path, launcher):
+def test_a_window_ends_it(tmp_path, launcher):
+    """Its calls count from the attachment."""
     with serving(tmp_path, launcher) as server:
         for output, trace in ("a.sqlite", "a.sqlite"), ("b", "b/step_3-5.sqlite"):
             ask(server, "steps(7)")
@@ -148,6 +152,18 @@ def test_processes_that_reach_a_window_together_do_not_wait_for_each_other(tmp_p
             flags = "--window=tick:2-20", "-o", f"{name}.sqlite", "-q"
             assert cli("attach", server.pid, *flags, cwd=tmp_path).stderr == ""
             assert len(callers(tmp_path / f"{name}.sqlite", "tick")) == 3
+
+
+def test_a_window_ends_with_a_process_that_dies_in_it(tmp_path):
+    with serving(tmp_path, MANUAL) as server:
+        worker = int(ask(server, "start('fork')"))
+        with attached(
+            server.pid, "--window=tick:1-99999", "-o", "t.sqlite", cwd=tmp_path
+        ) as attach:
+            until(lambda: list(tmp_path.glob(f"t.sqlite.spool/{worker}-*")))
+            os.kill(worker, signal.SIGKILL)
+            end(attach, None)
+    assert "<module> serve" in cut_paths(tmp_path / "t.sqlite")
 
 
 @WAYS

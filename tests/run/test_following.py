@@ -205,7 +205,8 @@ def test_forked_workers_follow_a_decorated_function(tmp_path):
     assert jobs_by_process(tmp_path / "out/step.sqlite")[worker] == 3
 
 
-def test_python_and_its_forks_know_nothing_of_the_listener(tmp_path):
+def test_the_listener_is_unseen(tmp_path):
+    """Python does not count it, and so does not warn at a fork."""
     source = """
         import os, signal, sys, threading, warnings
         warnings.simplefilter("always")

@@ -208,6 +208,12 @@ void na_tool_lend_descriptors(bool lent)
         loaded_recorder->lend_descriptors(lent);
 }
 
+void na_tool_release_descriptors(void)
+{
+    if (loaded_recorder)
+        loaded_recorder->release_descriptors();
+}
+
 int na_tool_close_recorder(void)
 {
     if (!na_tool.recorder || !na_tool_is_listening())

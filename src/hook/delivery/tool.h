@@ -60,8 +60,9 @@ bool na_tool_attach_outside(void);
  * to the loaded recorder, and begins a segment. */
 const char *na_tool_load_recorder(const char *library);
 
-/* As in recorder/control.h. It does nothing before the recorder is loaded. */
+/* As in recorder/control.h. They do nothing before the recorder is loaded. */
 void na_tool_lend_descriptors(bool lent);
+void na_tool_release_descriptors(void);
 const char *na_tool_open_recorder(const char *directory, uint64_t max_bytes);
 
 /* Ends the segment and turns back to the outside tool, if any. Returns an errno value or 0. */

@@ -81,6 +81,14 @@ void na_os_descriptors_lend(bool lent)
     add_spares();
 }
 
+void na_os_descriptors_release(void)
+{
+    na_os_descriptors_lend(true);
+    if (leads_to_root(root))
+        close(root);
+    root = -1;
+}
+
 /* Where this holds, `path + 1` is tried under the root that the process had at the start. What is
  * not there is looked for under the present root: the program may have made it after a chroot. */
 static bool can_use_root(const char *path)

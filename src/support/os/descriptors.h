@@ -19,6 +19,9 @@ int na_os_descriptor_move_up(int descriptor);
 
 void na_os_descriptors_reserve(void);
 
+/* Closes all four, for good. */
+void na_os_descriptors_release(void);
+
 /* Frees the spares for other code to use, or takes them again. */
 void na_os_descriptors_lend(bool lent);
 
