@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 import pytest
-from hook.reading import MONITORING
+from hook.reading import EVALUATOR, MONITORING
 
 import nvtxauto
 from support import cli, python, under_nsys, write
@@ -154,13 +154,27 @@ def test_filters_apply(tmp_path, options, hung, worker):
     assert set(found) <= {"MainThread", "hung", "worker"}
 
 
+def test_the_calls_of_a_thread_end_with_it(tmp_path):
+    source = """
+        tracer, thread = make(), park(stuck, "worker", go)
+        tracer.start()
+        go.put(1)
+        thread.join()
+        leaf()
+        tracer.close()
+    """
+    rows = {row["name"].rpartition(".")[2]: row for row in rows_of(record(tmp_path, source))}
+    assert rows["_bootstrap"]["cut"]
+    assert rows["_bootstrap"]["end_ns"] < rows["leaf"]["start_ns"]
+
+
 def test_lines(tmp_path):
     trace = record(tmp_path, THREADS, own_code=True, lines=["stuck", "waiting"])
     lines = (tmp_path / "program.py").read_text().splitlines()
     on_get, in_stuck = lines.index("    on.get()") + 1, lines.index("    stuck(go)") + 1
     found = {name: text.replace("py:", "") for name, text in outlines(trace).items()}
     assert found["hung"] == f"hung!(stuck!({on_get}!))"
-    next_line = f"{in_stuck + 1}{'' if MONITORING else '!'}"  # before 3.12 its start is not seen
+    next_line = f"{in_stuck + 1}{'!' * EVALUATOR}"  # a frame evaluator does not see it begin
     assert found["worker"] == (
         f"work!(leaf waiting!({in_stuck}!(stuck!({on_get}!)) {next_line}(leaf)))"
     )

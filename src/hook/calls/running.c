@@ -2,7 +2,6 @@
 
 #include "hook/calls/events.h"
 #include "hook/calls/lines.h"
-#include "hook/calls/unsent.h"
 #include "hook/delivery/facts.h"
 #include "support/vector.h"
 
@@ -268,8 +267,6 @@ void na_running_adopt_all(na_hook_thread *thread, const PyObject *code, const na
     if (frames)
         adopt_frames(thread, frames, count_of_program(frames), true);
     Py_XDECREF(frames);
-    if (!NA_HAS_MONITORING && thread->top != thread->root)
-        na_unsent_send_at_thread_end(thread);
     if (is_in_period(thread) && shows_coroutine(thread))
         na_context_state_running_task(NULL, (uint32_t)PyThread_get_thread_native_id());
     if (resumes_collecting)
@@ -283,15 +280,50 @@ void na_running_adopt_all(na_hook_thread *thread, const PyObject *code, const na
     na_spent_add_since(&thread->spent, start);
 }
 
+#if NA_HAS_MONITORING
+
 static uint32_t id_of(const PyThreadState *state)
 {
-#if NA_HAS_MONITORING
     return (uint32_t)state->native_thread_id;
-#else
-    /* 3.10 lacks that field, and early releases of 3.11 do not update it after a fork. */
-    return na_os_thread_id_of(state->thread_id);
-#endif
 }
+
+static void watch_for_end(PyThreadState *state)
+{
+    (void)state;
+}
+
+#else
+
+/* 3.10 lacks `native_thread_id`, and early releases of 3.11 do not update it after a fork. */
+static uint32_t id_of(const PyThreadState *state)
+{
+    return na_os_thread_id_of(state->thread_id);
+}
+
+static const char guard_name[] = "nvtxauto.running";
+
+/* After a fork and at shutdown, another thread clears the dictionary. */
+static void on_thread_end(PyObject *guard)
+{
+    if (PyCapsule_GetPointer(guard, guard_name) == _PyThreadState_UncheckedGet() &&
+        na_state.period == na_snapshot_period)
+        na_fact_returned(0);
+}
+
+/* A frame evaluator hears of no return of a running call, so a thread may end without any event.
+ * But Python then clears the thread's dictionary. */
+static void watch_for_end(PyThreadState *state)
+{
+    if ((!state->dict && !(state->dict = PyDict_New())) ||
+        PyDict_GetItemString(state->dict, guard_name))
+        return;
+    PyObject *guard = PyCapsule_New(state, guard_name, NULL);
+    if (guard && PyDict_SetItemString(state->dict, guard_name, guard) == 0)
+        PyCapsule_SetDestructor(guard, on_thread_end);
+    Py_XDECREF(guard);
+}
+
+#endif
 
 /* No other thread may run meanwhile. It has the form that PyUnstable_GC_VisitObjects asks for. */
 static int list_stacks(PyObject *unused, void *result)
@@ -309,12 +341,15 @@ static int list_stacks(PyObject *unused, void *result)
             continue;
 #endif
         PyFrameObject *innermost = state == own ? NULL : PyThreadState_GetFrame(state);
+        if (innermost || state == own)
+            watch_for_end(state);
         PyObject *frames = innermost ? frames_from(innermost) : NULL;
         if (frames && NA_RESERVE(stacks->items, stacks->capacity, stacks->count + 1))
             stacks->items[stacks->count++] = (python_stack){state->thread_id, id_of(state), frames};
         else
             Py_XDECREF(frames);
     }
+    PyErr_Clear();
     return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "hook/calls/unsent.h"
 
-#include "hook/calls/stack.h"
 #include "hook/delivery/facts.h"
 #include "support/os/clock.h"
 
@@ -93,13 +92,10 @@ static void on_thread_end(PyObject *guard)
     na_hook_thread *thread = na_this_thread;
     if (PyCapsule_GetPointer(guard, guard_name) != thread)
         return;
-    if (thread->period && thread->period != na_state.period) {
+    if (thread->period && thread->period != na_state.period)
         na_unsent_send(thread);
-    } else {
-        while (thread->top->quick_route == NA_ADOPTED)
-            na_stack_abandon_top(thread);
+    else
         na_batches_flush(&thread->batches);
-    }
     thread->may_batch = false;
     thread->token = 0;
 }

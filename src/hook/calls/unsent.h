@@ -20,9 +20,8 @@ bool na_unsent_includes(const void *key);
  * keeps them out of a later capture. Only between periods. */
 uint64_t na_unsent_count_batched(bool gives_up);
 
-/* Has the batch flushed, and adopted calls ended, when the current Python thread ends, which is
- * before `join` returns and while the tool still knows the thread. Sets `may_batch`. Uses Python's
- * API. */
+/* Has the batch flushed when the current Python thread ends, which is before `join` returns and
+ * while the tool still knows the thread. Sets `may_batch`. Uses Python's API. */
 void na_unsent_send_at_thread_end(na_hook_thread *thread);
 
 #endif

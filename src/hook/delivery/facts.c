@@ -74,7 +74,7 @@ static bool copy_numbered_name(char *out, const char *name)
 }
 
 enum {
-    TASK_FACT_SIZE = 3 * NA_TASK_NAME_SIZE + 2 * sizeof(na_decimal) + 32
+    TASK_FACT_SIZE = (size_t)3 * NA_TASK_NAME_SIZE + 2 * sizeof(na_decimal) + 32
 };
 
 NA_INLINE void write_task(char *text, const char *name, uint64_t id)
