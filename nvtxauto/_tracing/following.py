@@ -1,8 +1,9 @@
 """Records for captures that other processes have opened: an ancestor's, or `nvtxauto attach`.
 
 A native thread sleeps until a supervisor rings for it (src/support/os/listener.h). It then asks
-for the orders, which name every capture that this process should be in, and makes that so. A region's
-name is its spool. `_run/followers.py` is the other side. The rules of `captures.py` hold here too.
+for the orders, which name every capture that this process should be in, and makes that so. That of
+a region is named by its spool. `_run/followers.py` is the other side. The rules of `captures.py`
+hold here too.
 """
 
 from __future__ import annotations

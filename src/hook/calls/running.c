@@ -182,11 +182,21 @@ static PyObject *frames_from(PyFrameObject *frame)
     return frames;
 }
 
-/* Leaves out the callers of our launcher, and those of the standard library that lead straight to
- * our code, as in a thread of ours. */
+/* A forked worker's frames beyond this one are copies of its parent's, and never run again. */
+static bool begins_worker(const na_site *site)
+{
+    return site && !strcmp(site->module, "multiprocessing.process") &&
+           strstr(site->qualname, "_bootstrap");
+}
+
+/* Leaves out the callers of our launcher or of a worker, and those of the standard library that
+ * lead straight to our code, as in a thread of ours. */
 static Py_ssize_t count_of_program(PyObject *frames)
 {
     Py_ssize_t count = PyList_GET_SIZE(frames);
+    for (Py_ssize_t at = 0; at < count; at++)
+        if (begins_worker(site_of(frame_at(frames, at))))
+            return at + 1;
     bool has_only_stdlib = true;
     for (Py_ssize_t at = count; at-- > 0;) {
         const na_site *site = site_of(frame_at(frames, at));
