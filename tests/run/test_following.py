@@ -84,8 +84,8 @@ def test_descendants_record_between_opening_and_closing(tmp_path, tool):
     # On one clock, the workers' jobs lie between the opener's two.
     done = sorted((start, pid) for pid, _, start, _, name in ranges(second) if "(job)" in name)
     assert [pid == main for _, pid in done] == [True, *[False] * 15, True]
-    # Those that ran before show where they were, and a forked one nothing of its parent.
-    assert sum(path.startswith("_bootstrap run obey") for path in cut_paths(second)) == 4
+    # Those that ran before show their first wait and their last, and nothing of their parent.
+    assert sum(path.startswith("_bootstrap run obey") for path in cut_paths(second)) == 2 * 4
 
 
 def test_only_descendants_follow(tmp_path):
