@@ -58,23 +58,20 @@ class Attachments:
             "window-closes": self._window_closes,
         }
 
-    def end(self, waits: bool = True) -> None:
-        """End the capture. The visitor can still fetch its outcome."""
+    def end(self) -> None:
+        """The program has ended. The visitor can still fetch its outcome."""
         with self._lock:
             if self._current:
-                self._end(self._current, waits)
+                self._end(self._current, waits=False)
 
     def hung_up(self, pid: int) -> None:
         self._followers.hung_up(pid)
         if attachment := self._current:
             if attachment.visitor == pid:
-                threading.Thread(target=self._end_in_turn, args=(attachment,)).start()
+                with self._lock:
+                    self._end(attachment)
             for _, index in [each for each in list(attachment.inside) if each[0] == pid]:
-                threading.Thread(target=self._window_closes, args=(pid, index)).start()
-
-    def _end_in_turn(self, attachment: _Attachment) -> None:
-        with self._lock:
-            self._end(attachment)
+                self._window_closes(pid, index)
 
     def _attach(self, visitor: int, values: dict[str, Any], only: int, paths: list[str]) -> None:
         """`only` is the one process that is wanted, or 0. `paths` are the spool and the report."""
@@ -110,9 +107,8 @@ class Attachments:
         call, windows = attachment.call, len(attachment.call.options.window)
         awaited = [pid for pid in self._followers.awaited(call) if pid not in call.late]
         has_living = any(map(system.is_alive, list(call.joined)))
-        is_over = attachment.is_over or (
-            len(attachment.opened) == windows and not call.is_recording
-        )
+        have_all_closed = len(attachment.opened) == windows and not call.is_recording
+        is_over = attachment.is_over or have_all_closed
         fields = awaited, list(call.late), dict(call.failures), has_living, is_over
         return tuple(Progress(len(call.joined), *fields))
 

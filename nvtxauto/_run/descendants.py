@@ -6,7 +6,7 @@ work, as ranks do. Their descendants go with them.
 
 from __future__ import annotations
 
-import threading
+import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -62,9 +62,10 @@ class Descendants:
     def hung_up(self, pid: int) -> None:
         """If it has died in a region, its followers must stop. It takes a moment to be dead."""
         if pid in self._capturing:
-            timer = threading.Timer(PATIENCE, self._followers.refresh)
-            timer.daemon = True
-            timer.start()
+            end = time.monotonic() + PATIENCE
+            while system.is_alive(pid) and time.monotonic() < end:
+                time.sleep(0.005)
+            self._followers.refresh()
 
     def _follows(self, region: Region, pid: int) -> bool:
         for each in self._followers.lineage_of(pid):

@@ -79,7 +79,9 @@ class Server:
                 self._take_messages(connection)
                 if not data:
                     del self.connections[descriptor]
-                    self._in_turn(connection, False, self._hang_up, connection)
+                    self._in_turn(
+                        connection, "hung-up" in self._handlers, self._hang_up, connection
+                    )
 
     def _hang_up(self, connection: Connection) -> None:
         system.close(connection.descriptor)

@@ -146,7 +146,7 @@ class Supervisor:
         try:
             self._server.catch_up()
             if self._attachments:
-                self._attachments.end(waits=False)
+                self._attachments.end()
             if launch:
                 self._end_nsys(launch)
             self._notes += spools.take_other_hosts(output.spool_of(self._output))

@@ -7,6 +7,7 @@ and has the program call it through `sys.remote_exec`.
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -101,7 +102,7 @@ class _Stranger(Target):
     def unheard(self) -> dict[int, str]:
         found = {pid: cause for pid, cause in self._refusals.items() if system.is_alive(pid)}
         for pid in filter(system.is_alive, self._called - self._heard):
-            cause = system.attempt(b"".join, system.pieces_of(f"{self._folder}/{pid}"))
+            cause = system.contents_of(f"{self._folder}/{pid}")
             remedy = "Attach with the nvtxauto of its own environment"
             found[pid] = f"nvtxauto does not load: {os.fsdecode(cause)}. {remedy}" if cause else ""
         return found
@@ -117,7 +118,7 @@ class _Stranger(Target):
             time.sleep(0.1)  # for one that has just read the path, and would report it missing
         self._called.clear()
         if self._folder:
-            system.remove_tree(self._folder)
+            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def find(pid: int, script: Callable[[str, str], str]) -> Target:
@@ -180,6 +181,7 @@ def _find_run(pid: int) -> tuple[Target | None, bool]:
 
 
 def _ask(address: str, pid: int, is_its_own: bool) -> tuple[Target | None, bool] | None:
+    """Return what `_find_run` does, or None if the process is none of that supervisor's."""
     channel = Channel(address, processes.user_of(pid) or 0)
     other_version = (
         f"process {pid} runs under another version of nvtxauto. Attach with the one that started "
@@ -193,23 +195,28 @@ def _ask(address: str, pid: int, is_its_own: bool) -> tuple[Target | None, bool]
             raise Error(other_version) from error
     if run is None and is_its_own:
         raise Error(f"the supervisor of process {pid} does not answer: it is stopped, or is ending")
-    if not run or not (run["is_member"] or not processes.is_python(pid)):
-        channel.close()
-        return (None, True) if run else None
-    if run["version"] != VERSION:
+    if run and run["version"] != VERSION:
         raise Error(other_version)
+    if not (target := run and _target_in(run, pid, channel)):
+        channel.close()
+    return (target or None, True) if run else None
+
+
+def _target_in(run: dict[str, Any], pid: int, channel: Channel) -> Target | None:
+    """Return None if the run is not ready, or this Python has not joined it."""
     settings = Settings.decode(run["settings"])
+    if not run["is_member"] and processes.is_python(pid):
+        return None
     if not settings.has_regions:
         look = "Look at its nsys report when it ends"
         if settings.spool:
             look = f"Look at it with `{command_line('nvtxauto', 'tree', settings.spool)}`"
         raise Error(f"process {pid} is being recorded all the time. {look}. Or: {RESTART}")
     if not run["program"] or (settings.options.nsys and not run["nsys_library"]):
-        channel.close()
-        return None, True
+        return None
     target = Target(run["program"], channel)
     target.options, target.nsys_library = settings.options, run["nsys_library"]
-    return target, False
+    return target
 
 
 def _is_worker(pid: int) -> bool:
