@@ -26,6 +26,7 @@ from nvtxauto._analysis.losses import Loss, Place, Process, Split, Timing
 from nvtxauto._analysis.notes import notes_on_links
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._analysis.tree import Tree
+from nvtxauto._analysis.workers import workers_among
 from nvtxauto._base.notes import Note, distinct
 from nvtxauto._base.text import duration
 from nvtxauto._native import _calltree
@@ -264,12 +265,11 @@ def _processes(trace: Trace, raw: bool, progress: Progress | None) -> tuple[list
     for process, *fields in _records(losses, ("process", *Loss._fields)):
         by_process.setdefault(process, []).append(Loss._make(fields))
 
-    processes = []
+    processes, workers = [], workers_among(trace._facts.processes)
     for row in paths.children(0):
         frame = paths.frame(row)
         index = indexes[frame]
-        is_worker = trace._facts.processes.get(index, {}).get("worker") == "1" and not frame.rank
-        if frame.gpus or not (all_splits or is_worker):
+        if frame.gpus or not (all_splits or index in workers):
             own_splits = [split for split in all_splits if split.process == index]
             run_ns = frame.span_ns or _longest_thread_ns(paths, row)
             warm_end = memoryview(warm_ends).cast("q")[index]

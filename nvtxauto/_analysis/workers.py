@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from nvtxauto._analysis import paths as p
@@ -13,6 +14,7 @@ from nvtxauto._analysis.losses import Process, is_users
 # A worker waits for work, and hands it back, in these. Only what they call in turn is its work.
 _PLUMBING = ("multiprocessing", "threading", "queue", "concurrent", "torch.utils.data")
 _COLLATING = "torch.utils.data._utils.collate"
+_LOADER = "DataLoader worker"
 _LEAST_SHARE = 0.005  # of a worker's time, for a path to be looked into
 
 
@@ -21,6 +23,19 @@ class Work(NamedTuple):
     busy_ns: int  # of all together
     frames: list[Frame]  # the path of the function that takes most of that
     ns: int  # in it, and in the libraries that it calls
+
+
+def workers_among(described: Mapping[int, Mapping[str, str]]) -> set[int]:
+    """Return the processes that work for another, from the `process` facts by their numbers.
+
+    multiprocessing starts ranks too, whose own workers have their rank. The first is the rank.
+    """
+    started = {number for number, fields in described.items() if fields.get("worker") == "1"}
+    leaders: dict[str, int] = {}
+    for number in sorted(described, key=lambda number: (number in started, number)):
+        if (rank := described[number].get("rank")) and described[number].get("role") != _LOADER:
+            leaders.setdefault(rank, number)
+    return started.difference(leaders.values())
 
 
 def work_awaited(process: Process, row: int) -> Work | None:
@@ -67,20 +82,14 @@ def _extended(work: list[Frame], frame: Frame) -> list[Frame]:
 
 def _main_threads(process: Process) -> list[int]:
     """Those of its rank's DataLoader workers; if none is known as such, of all its workers."""
-    paths, trace = process.paths, process.trace
-    roles = {
-        trace._processes[index][0]: described.get("role")
-        for index, described in trace._facts.processes.items()
-        if described.get("worker") == "1"
-    }
+    paths, described = process.paths, process.trace._facts.processes
+    workers = workers_among(described)
+    frames = {row: paths.frame(row) for row in paths.children(0) if row != process.row}
     rows = [
         row
-        for row in paths.children(0)
-        if (frame := paths.frame(row)).pid in roles
-        and frame.rank == process.frame.rank
-        and not (frame.gpus or row == process.row)
+        for row, frame in frames.items()
+        if frame.number in workers and frame.rank == process.frame.rank and not frame.gpus
     ]
-    rows = [
-        row for row in rows if roles.get(paths.frame(row).pid or 0) == "DataLoader worker"
-    ] or rows
-    return [row for row in paths.beneath(rows) if paths.frame(row).tid == paths.frame(row).pid]
+    loaders = [row for row in rows if described[frames[row].number].get("role") == _LOADER]
+    threads = paths.beneath(loaders or rows)
+    return [row for row in threads if paths.frame(row).tid == paths.frame(row).pid]

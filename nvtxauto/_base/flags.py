@@ -29,7 +29,8 @@ usage: nvtxauto attach PID [--duration TIME] [OPTIONS]
 Records a running program, writes its trace, prints the top of the call tree, and
 leaves the program as it was. It ends after --duration, such as 5s, or at Ctrl-C.
 The program must have been started with `nvtxauto --capture manual`, or else run
-on the same Python as this command, 3.14 or later.""",
+on the same Python as this command, 3.14 or later. Options that are left out are as
+the program was started, but --delivery is live.""",
 }
 NOT_FOR_ATTACH = ("capture", "cuda_profiler", "cuda_sync", "torch", "torch_limit", "nsys_arg")
 _GENERAL = """
