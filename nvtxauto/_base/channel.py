@@ -100,9 +100,12 @@ class Channel:
     def ask(self, kind: str, *arguments: object, patience_ns: int = 0) -> Any:
         """Send a message and return its answer, or None once patience runs out. Raises Error."""
         asking: Any = self._asking
-        if patience_ns and not asking.acquire(timeout=patience_ns / 1e9):
-            return None
+        acquired: list[bool] = []
         try:
+            if patience_ns:  # One call, so no signal handler comes between taking and noting it.
+                acquired.extend(map(asking.acquire, [True], [patience_ns / 1e9]))
+                if not acquired[0]:
+                    return None
             with asking:
                 self._tickets = ticket = self._tickets + 1
                 connection, answered = self._send(kind, ticket, *arguments), 0
@@ -113,7 +116,7 @@ class Channel:
         except system.Failure as error:
             raise Error(f"the run has ended, or cannot be reached: {error.strerror}") from None
         finally:
-            if patience_ns:
+            if True in acquired:
                 asking.release()
         if failure:
             raise Error(failure)

@@ -90,7 +90,7 @@ _access, _urandom, _putenv = bound(posix.access), bound(posix.urandom), bound(po
 reap, _handler_of, _spawn = bound(posix.waitpid), bound(signal.getsignal), bound(_system.spawn)
 _NEW_FILE = posix.O_WRONLY | posix.O_CREAT | posix.O_EXCL
 _APPEND = posix.O_WRONLY | posix.O_APPEND
-at_fork, pipe, _unsetenv = posix.register_at_fork, bound(posix.pipe), bound(posix.unsetenv)
+_at_fork, pipe, _unsetenv = posix.register_at_fork, bound(posix.pipe), bound(posix.unsetenv)
 exit_now, is_alive, status_of = posix._exit, _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
 release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
@@ -359,6 +359,11 @@ def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> i
     return signal.SIGRTMAX - 2
 
 
+def at_fork(**handlers: Callable[[], object]) -> None:
+    """Like `os.register_at_fork`, but the program's signal handlers do not run inside these."""
+    _at_fork(**{when: _system.shield_fork_handler(each) for when, each in handlers.items()})
+
+
 def replace_exit(function: Any) -> None:
     os._exit = posix._exit = function
 
@@ -384,9 +389,19 @@ def watch_calls(
     )
 
 
+def _word(given: Any) -> str:
+    """Like `decode`, but it runs no method of the program's. Its own kinds of path give "?"."""
+    kind = type(given)
+    if issubclass(kind, str):
+        return "".join([given])
+    if issubclass(kind, bytes):
+        return decode(b"".join([given]))
+    return decode(given) if kind.__module__.partition(".")[0] == "pathlib" else "?"
+
+
 def watch_variables(on_set: Callable[[str, str], object]) -> None:
     """Call back with each variable that the program sets, before `variable` knows its value."""
-    watch_calls(posix.putenv, after=lambda _, name, value: on_set(decode(name), decode(value)))
+    watch_calls(posix.putenv, after=lambda _, name, value: on_set(_word(name), _word(value)))
 
 
 def watch_commands(
@@ -406,13 +421,13 @@ def watch_commands(
         given = given if type(given) is dict else _VARIABLES
         has_bytes = type(next(iter(given), "")) is bytes
         keys = {name: encode(name) if has_bytes else name for name in names}
-        environment = {name: decode(given[key]) for name, key in keys.items() if key in given}
-        folder = real_path(decode(folder or "."))
-        started(child, [*map(decode, paths)], [*map(decode, words)], environment, folder)
+        environment = {name: _word(given[key]) for name, key in keys.items() if key in given}
+        folder = real_path("." if folder is None else _word(folder))
+        started(child, [*map(_word, paths)], [*map(_word, words)], environment, folder)
 
     def on_path(name: Any) -> list[str]:
-        folders = [] if "/" in decode(name) else (variable("PATH") or "").split(":")
-        return [f"{folder}/{decode(name)}" for folder in folders] or [name]
+        folders = [] if "/" in _word(name) else (variable("PATH") or "").split(":")
+        return [f"{folder}/{_word(name)}" for folder in folders] or [name]
 
     for function in posix.execv, posix.execve:
         watch_calls(function, lambda path, *rest: report(0, [path], *rest))

@@ -37,6 +37,9 @@ def ring(process: int, thread: int, /) -> bool: ...
 def compile_program(source: str | bytes, name: str, /) -> CodeType:
     """Like `compile`, whose first call builds the classes of `ast`: a twentieth of our start-up."""
 
+def shield_fork_handler(handler: Callable[[], object], /) -> Callable[[], None]:
+    """Signals wait for the handler, and what their handlers raise comes after `os.fork`."""
+
 def watch_calls(
     function: object,
     before: Callable[[tuple[Any, ...], Any], object] | None,

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 __builtins__ = system.UNPATCHED
 
 _PATIENCE_NS = 2 * 10**9  # with a supervisor
+_DAEMON_NS = 50 * 10**6
 _new_lock = _thread.RLock
 _lock: Any = _new_lock()
 _followers: list[Follower] = []
@@ -154,7 +155,9 @@ class Follower:
     def _obey(self, orders: dict[str, Order]) -> None:
         before, seen, failures = self._held(), {}, {}
         for name in [name for name in reversed(self._duties) if name not in orders]:
-            seen[name] = self._duties.pop(name).end()
+            # It stays listed until it has ended, or a fork meanwhile would be traced for good.
+            seen[name] = self._duties[name].end()
+            self._duties.pop(name, None)
             if tracer.current() is None and not self.bequest:
                 tracer.fork_spool = None
         for name, order in orders.items():
@@ -232,6 +235,10 @@ def end_all() -> None:
 
 def _answer_ring() -> None:
     for follower in list(_followers):
+        # A daemon that has just closed all descriptors counts on getting 0, 1 and 2 next. A new
+        # socket would hold one of them for a moment.
+        if follower.channel.descriptor() < 0:
+            system.nap(_DAEMON_NS)
         while not follower.catch_up():
             pass
 
@@ -259,6 +266,8 @@ def _follow_fork() -> None:
     _forebears.insert(0, _pid)
     _pid = system.pid()
     for follower in list(_followers):
+        for duty in follower._duties.values():  # The listener may have been starting or stopping.
+            duty.is_recording = duty.tracer.is_started if duty.is_wanted else duty.is_recording
         bequest, follower.bequest = follower.bequest, None
         if bequest and bequest[1].is_started:
             follower._duties[bequest[0]] = _Duty(bequest[1], is_inherited=True)

@@ -7,6 +7,7 @@
 
 #include "support/os/listener.h"
 #include "support/os/threads.h"
+#include "system/forking.h"
 
 #include <stdatomic.h>
 
@@ -72,6 +73,8 @@ static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 /* An exception here is that of a signal handler, and so the program's. */
 static int come_back(void *Py_UNUSED(nothing))
 {
+    if (na_fork_is_under_way() && Py_AddPendingCall(come_back, NULL) == 0)
+        return 0;
     PyObject *result = PyObject_CallNoArgs(on_return);
     Py_XDECREF(result);
     if (!result && PyErr_ExceptionMatches(PyExc_RecursionError))
@@ -81,8 +84,10 @@ static int come_back(void *Py_UNUSED(nothing))
 
 static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    bool is_due = na_os_thread_is_main() && has_stepped_aside;
-    if (is_due && Py_AddPendingCall(come_back, NULL) < 0 && come_back(NULL) < 0)
+    if (!na_os_thread_is_main() || !has_stepped_aside)
+        Py_RETURN_NONE;
+    na_fork_note_caller();
+    if (Py_AddPendingCall(come_back, NULL) < 0 && come_back(NULL) < 0)
         return NULL;
     Py_RETURN_NONE;
 }

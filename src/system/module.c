@@ -8,6 +8,7 @@
 #include "support/os/process.h"
 #include "support/os/signals.h"
 #include "support/os/threads.h"
+#include "system/forking.h"
 #include "system/watching.h"
 
 static PyObject *fail(int error)
@@ -287,6 +288,7 @@ static PyMethodDef functions[] = {
     {"release_inheritance", release_inheritance, METH_VARARGS, NULL},
     {"send", send_message, METH_VARARGS, NULL},
     {"send_inheritance", send_inheritance, METH_NOARGS, NULL},
+    {"shield_fork_handler", na_shield_fork_handler, METH_O, NULL},
     {"spawn", spawn, METH_VARARGS, NULL},
     {"status_of", status_of, METH_VARARGS, NULL},
     {"watch_calls", na_watch_calls, METH_VARARGS, NULL},

@@ -13,7 +13,8 @@ typedef struct {
 static bool call_back(PyObject *callback, PyObject *const *arguments, Py_ssize_t count,
                       PyObject *result)
 {
-    if (callback == Py_None)
+    /* At shutdown Python empties the callback's modules, while finalizers still make calls. */
+    if (callback == Py_None || !Py_IsInitialized())
         return true;
     PyObject *given = PyTuple_New(count);
     for (Py_ssize_t at = 0; given && at < count; at++)

@@ -34,8 +34,14 @@ static bool wait_for_news(void)
     sigemptyset(&ring);
     sigaddset(&ring, RING);
     const struct timespec interval = {0, WATCH_INTERVAL_NS};
-    if (sigtimedwait(&ring, NULL, watched < 0 ? NULL : &interval) == RING)
+    siginfo_t details;
+    /* The C library's sigtimedwait hides whether a signal was sent to this thread alone. */
+    if (syscall(SYS_rt_sigtimedwait, &ring, &details, watched < 0 ? NULL : &interval,
+                sizeof(uint64_t)) == RING) {
+        if (details.si_code != SI_TKILL) /* It is the program's. */
+            signal_thread(getpid(), getpid(), RING);
         return true;
+    }
     /* Asked for no event, poll still reports a hang-up, and a descriptor that has been closed. */
     return poll(&(struct pollfd){.fd = watched}, 1, 0) > 0;
 }

@@ -1,0 +1,145 @@
+"""The listener, the handlers of a fork and the watched built-ins change nothing for a program."""
+
+from support import cli, write
+
+
+def output(folder, source):
+    script = write(folder / "main.py", source)
+    result = cli("--capture", "manual", "-o", "out", script, cwd=folder)
+    assert "Exception ignored" not in result.stderr
+    return result.stdout.split()
+
+
+def test_finalizers_start_commands_at_shutdown(tmp_path):
+    source = """
+        import os, sys
+        class Cleaner:
+            def __del__(self, system=os.system, putenv=os.putenv):
+                putenv("WORD", "cleaned")
+                system("echo $WORD")
+        sys.cleaner = Cleaner()
+    """
+    assert output(tmp_path, source) == ["cleaned"]
+
+
+def test_arguments_of_a_command_are_asked_once(tmp_path):
+    source = """
+        import os, subprocess
+        class Place:
+            def __fspath__(self):
+                print("fspath")
+                return "/"
+        class Word(str):
+            def __str__(self):
+                print("str")
+                return ""
+        subprocess.run(["true", Place(), Word("word")], cwd=Place())
+        os.putenv(Word("NAME"), Place())
+    """
+    assert output(tmp_path, source) == ["fspath"] * 3
+
+
+def test_the_program_gets_its_own_sigurg(tmp_path):
+    source = """
+        import os, signal, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        os.kill(os.getpid(), signal.SIGURG)
+        time.sleep(0.1)
+        print(signal.sigtimedwait([signal.SIGURG], 10) is not None)
+    """
+    assert output(tmp_path, source) == ["True"]
+
+
+def test_a_signal_handler_raises_out_of_a_fork(tmp_path):
+    """The signal comes while the child asks for its orders. A later handler must not drop it."""
+    source = """
+        import os, signal, sys
+        parent = os.getpid()
+        def interrupt(event, arguments):
+            if event == "marshal.dumps" and os.getpid() != parent and arguments[0][0] == "orders":
+                os.kill(os.getpid(), signal.SIGTERM)
+        sys.addaudithook(interrupt)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        os.register_at_fork(after_in_child=lambda: [abs(n) for n in range(9)])
+        try:
+            os.fork() or os._exit(1)
+        except SystemExit:
+            os._exit(7 if len(os.listdir("/proc/self/task")) == 2 else 2)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert output(tmp_path, source) == ["7"]
+
+
+def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
+    """Some releases count the threads, for their warning, after the last handler."""
+    source = """
+        import os
+        def count(): print(len(os.listdir("/proc/self/task")))
+        os.register_at_fork(after_in_parent=count)
+        os.fork() or os._exit(0)
+        os.wait()
+        count()
+    """
+    assert output(tmp_path, source) == ["1", "2"]
+
+
+def test_a_daemon_has_time_to_open_its_streams(tmp_path):
+    source = """
+        import os, sys, time
+        reconnected = []
+        sys.addaudithook(lambda e, _: e == "marshal.dumps" and reconnected.append(time.monotonic()))
+        closed = time.monotonic()
+        os.closerange(3, 256)
+        while not reconnected: time.sleep(0.001)
+        print(reconnected[0] - closed >= 0.05)
+    """
+    assert output(tmp_path, source) == ["True"]
+
+
+def test_a_child_that_is_forked_while_its_parent_leaves_a_capture_leaves_too(tmp_path):
+    source = """
+        import gc, os, threading, time, nvtxauto
+        from nvtxauto._tracing.following import _Duty
+        def end_late(duty, end=_Duty.end):
+            _Duty.end = end
+            is_leaving.set()
+            has_forked.wait()
+            return end(duty)
+        def fork():
+            is_leaving.wait()
+            if os.fork() == 0:
+                print(bool(gc.callbacks), flush=True)
+                os._exit(0)
+            has_forked.set()
+            os.wait()
+        ready, set_ready = os.pipe()
+        if os.fork() == 0:
+            is_leaving, has_forked, _Duty.end = threading.Event(), threading.Event(), end_late
+            (thread := threading.Thread(target=fork)).start()
+            os.write(set_ready, b".")
+            thread.join()
+            os._exit(0)
+        os.read(ready, 1)
+        with nvtxauto.region("step"):
+            time.sleep(0.2)
+        os.wait()
+    """
+    assert output(tmp_path, source) == ["False"]
+
+
+def test_an_interrupted_question_leaves_the_channel_to_other_threads(tmp_path):
+    source = """
+        import sys, threading
+        from nvtxauto._tracing.member import _member
+        def ask(): return _member.channel.ask("orders", patience_ns=10**9)
+        def interrupt(frame, event, function):
+            if event == "c_return" and frame.f_code.co_name == "ask":
+                raise KeyboardInterrupt
+        try:
+            sys.setprofile(interrupt)
+            ask()
+        except KeyboardInterrupt:
+            pass
+        threading.Thread(target=lambda: print(ask())).start()
+    """
+    assert output(tmp_path, source) == ["{}"]
