@@ -119,7 +119,9 @@ class Followers:
         with self._changed:
             for pid, follower in list(self._all.items()):
                 if follower.holds != self._wanted(pid):
-                    self._ring(pid, follower)
+                    # One that is connected lacks a listener only while it forks, and then says so.
+                    if not system.ring(pid, follower.thread) and not follower.is_connected:
+                        del self._all[pid]
             self._changed.notify_all()
 
     def awaited(self, call: Call) -> list[int]:
@@ -153,13 +155,8 @@ class Followers:
         with self._changed:
             if follower := self._all.get(pid):
                 follower.is_connected = False
-                self._ring(pid, follower)
-                self._changed.notify_all()
-
-    def _ring(self, pid: int, follower: _Follower) -> None:
-        # One that is connected lacks a listener only while it forks, and then says so.
-        if not system.ring(pid, follower.thread) and not follower.is_connected:
-            del self._all[pid]
+                if processes.process_of(follower.thread) != pid:
+                    self._forget(pid)
 
     def _wanted(self, pid: int) -> dict[str, bool]:
         return {call.name: call.is_recording for call in self._calls if call.wants(pid)}
