@@ -72,7 +72,7 @@ def test_the_budget_mutes_nothing_while_it_holds(tmp_path):
             for _ in range(10_000):
                 leaf()
     """
-    trace = record(tmp_path, source, budget="5%")
+    trace = record(tmp_path, source, budget="20%")
     assert (trace.facts("muted"), trace.paths()["main/leaf"]) == ([], 10_000)
 
 

@@ -85,15 +85,20 @@ def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
 
 def test_a_daemon_has_time_to_open_its_streams(tmp_path):
     source = """
-        import os, sys, time
-        reconnected = []
-        sys.addaudithook(lambda e, _: e == "marshal.dumps" and reconnected.append(time.monotonic()))
-        closed = time.monotonic()
-        os.closerange(3, 256)
-        while not reconnected: time.sleep(0.001)
-        print(reconnected[0] - closed >= 0.05)
+        import os, sys, time, nvtxauto
+        def daemon(patience):
+            sent = []
+            sys.addaudithook(lambda e, _: e == "marshal.dumps" and sent.append(time.monotonic()))
+            closed = time.monotonic()
+            os.closerange(3, 256)
+            while not sent and time.monotonic() < closed + patience: time.sleep(0.001)
+            print(sent[0] - closed >= 0.05 if sent else "asleep", flush=True)
+            os._exit(0)
+        os.wait() if os.fork() else daemon(0.2)
+        with nvtxauto.region("open"):
+            os.wait() if os.fork() else daemon(60)
     """
-    assert output(tmp_path, source) == ["True"]
+    assert output(tmp_path, source) == ["asleep", "True"]
 
 
 def test_a_child_that_is_forked_while_its_parent_leaves_a_capture_leaves_too(tmp_path):
