@@ -24,8 +24,8 @@ _NOTE = Note(
     "forked-gpu-work",
     "",
     "nsys records nothing in a forked process, so any GPU work of this program's forked workers is "
-    "missing. If they use a GPU, give nsys --trace-fork-before-exec=true (with --nsys: "
-    "--nsys-arg=--trace-fork-before-exec=true), or have them spawned",
+    "missing. If they use one, have them spawned, or add --nsys-arg=--trace-fork-before-exec=true "
+    "(in an nsys command of your own, without --nsys-arg=)",
 )
 _FORK_TO_EXEC = ("subprocess", "os", "pty")  # modules whose children run another program at once
 _frame = sys._getframe

@@ -68,7 +68,8 @@ def test_one_forked_rank(tmp_path):
 
 def test_lightning_on_two_nodes(tmp_path):
     """The first has the windows of its ranks. The second knows its own only from their group."""
-    pytest.importorskip("lightning")
+    if not importlib.util.find_spec("lightning"):  # Importing it would set variables here.
+        pytest.skip("Lightning is not installed")
     write(tmp_path / "s.py", LIGHTNING)
     with socket.create_server(("127.0.0.1", 0)) as free:
         env = LOOPBACK | {"MASTER_PORT": str(free.getsockname()[1])}

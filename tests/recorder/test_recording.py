@@ -2,6 +2,7 @@
 
 import pytest
 from recorded import MARK, PUSH_POP, START_END, convert
+from scenarios import EMULATOR
 
 PAYLOADS = ["uint64Value", "int64Value", "doubleValue", "uint32Value", "int32Value", "floatValue"]
 
@@ -148,8 +149,10 @@ def test_fork_and_exec(scenario, spool):
         "outer/parent's!": 1,
         "outer/parent's/after exec": 1,
     }
-    assert conversion.processes == 3, "a child that records nothing leaves nothing"
-    assert trace.cuts() == ["crash", "exit", "exit"]
+    pids = {segment.pid for segment in conversion.segments}
+    assert len(pids) == 3, "a child that records nothing leaves nothing"
+    if not EMULATOR:  # qemu reports an exec as the start of the process.
+        assert (conversion.processes, trace.cuts()) == (3, ["crash", "exit", "exit"])
     rows = sorted(trace.events(PUSH_POP), key=lambda row: row["start"])
     order = list(dict.fromkeys(row["name"] for row in rows))
     assert order[2:] == ["child's", "in child", "before exec", "after exec", "inner"]
