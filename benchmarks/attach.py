@@ -84,6 +84,9 @@ def main(quick: bool) -> None:
                 attached, alone = pauses(launcher, threads, 2 if quick else 50, folder)
                 times = attached[0], statistics.median(attached), max(attached), max(alone)
                 rows.append(
-                    [f"{way}, {threads + 1} threads", *(f"{t * 1e3:.1f} ms" for t in times)]
+                    [
+                        f"{way}, {threads} more threads" if threads else way,
+                        *(f"{t * 1e3:.1f} ms" for t in times),
+                    ]
                 )
     print_table(["Longest pause", "First time", "Median", "Worst", "Worst, not attached"], rows)

@@ -1,5 +1,6 @@
 """The ranks of the real Lightning and `torch.multiprocessing.spawn`, on gloo over loopback."""
 
+import importlib.util
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
