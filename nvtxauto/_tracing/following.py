@@ -34,6 +34,7 @@ _DAEMON_NS = 50 * 10**6
 _new_lock = _thread.RLock
 _lock: Any = _new_lock()
 _followers: list[Follower] = []
+_errands: list[Callable[[], object]] = []  # for the listener
 _forebears: list[int] = []  # the processes that this one was forked from, the parent first
 _pid = system.pid()
 
@@ -142,8 +143,8 @@ class Follower:
                 self._obey({})
                 self.channel.tell("stops-listening")
             _followers[:] = [each for each in _followers if each is not self]
-            if was_listening and not any(each._is_listening for each in _followers):
-                system.stop_listener()
+            if was_listening:
+                _stop_if_idle()
 
     def _report_listener(self) -> bool:
         thread = system.start_listener(_answer_ring, _come_back)
@@ -233,7 +234,27 @@ def end_all() -> None:
         follower.end()
 
 
+def on_listener(errand: Callable[[], object]) -> None:
+    """Have the listener do something soon. Unlike a thread of Python's, it is sure of a turn."""
+    with _lock:
+        _errands.append(errand)
+        _wake()
+
+
+def _wake() -> None:
+    system.ring(system.pid(), system.start_listener(_answer_ring, _come_back))
+
+
+def _stop_if_idle() -> None:
+    if not (_errands or any(each._is_listening for each in _followers)):
+        system.stop_listener()
+
+
 def _answer_ring() -> None:
+    with _lock:
+        while _errands:
+            _errands.pop(0)()
+        _stop_if_idle()
     for follower in list(_followers):
         # A daemon that has just closed all descriptors counts on getting 0, 1 and 2 next. A new
         # socket would hold one of them for a moment.
@@ -257,12 +278,15 @@ def _report_listeners() -> None:
         for follower in _followers:
             if follower._is_listening:
                 follower._report_listener()
+        if _errands:
+            _wake()
 
 
 def _follow_fork() -> None:
     """The child's tracers have begun again by now."""
     global _lock, _pid
     _lock = _new_lock()
+    _errands.clear()
     _forebears.insert(0, _pid)
     _pid = system.pid()
     for follower in list(_followers):

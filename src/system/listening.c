@@ -12,8 +12,18 @@
 #include <stdatomic.h>
 
 enum {
-    PATIENCE_NS = 100000000 /* for a listener that is in the middle of an answer */
+    PATIENCE_NS = 100000000, /* for a listener that is in the middle of an answer */
+    TURN_STEP_NS = 100000,
+    TURN_STEPS = 15,
 };
+
+#if PY_VERSION_HEX >= 0x030C0000
+/* Unlike Py_AddPendingCall, this runs on whichever thread has the GIL. */
+PyAPI_FUNC(int) _PyEval_AddPendingCall(PyInterpreterState *, int (*)(void *), void *, int flags);
+#define ADD_PENDING_CALL(function) _PyEval_AddPendingCall(PyInterpreterState_Main(), function, 0, 0)
+#else
+#define ADD_PENDING_CALL(function) Py_AddPendingCall(function, NULL)
+#endif
 
 static _Atomic(PyObject *) on_ring, on_return; /* they are set once, and kept for good */
 static bool has_stepped_aside;                 /* only the main thread uses it */
@@ -28,6 +38,35 @@ static void answer(void)
     PyGILState_Release(before);
 }
 
+/* A thread that lets go of the GIL often, and each time for less than another needs to wake, is
+ * never asked to hand it over. So it could keep the listener out for good. This gives it a turn. */
+static _Atomic uint32_t turn_is_due_in; /* the process that has one queued */
+
+static int give_turn(void *Py_UNUSED(nothing))
+{
+    if (na_listener_is_answering()) {
+        PyThreadState *state = PyEval_SaveThread();
+        for (int step = 0; step < TURN_STEPS && na_listener_is_answering(); step++)
+            na_os_sleep_ns(TURN_STEP_NS);
+        PyEval_RestoreThread(state);
+    }
+    turn_is_due_in = 0;
+    return 0;
+}
+
+static void ask_for_turn(void)
+{
+#ifdef Py_GIL_DISABLED
+    const bool has_gil = false;
+#else
+    const bool has_gil = true;
+#endif
+    uint32_t process = na_os_process_id();
+    if (has_gil && Py_IsInitialized() && atomic_exchange(&turn_is_due_in, process) != process &&
+        ADD_PENDING_CALL(give_turn) != 0)
+        turn_is_due_in = 0;
+}
+
 static PyObject *start_listener(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *ring, *comeback;
@@ -37,7 +76,7 @@ static PyObject *start_listener(PyObject *Py_UNUSED(module), PyObject *arguments
         on_return = Py_NewRef(comeback);
         on_ring = Py_NewRef(ring);
     }
-    return PyLong_FromLong(na_listener_start(answer));
+    return PyLong_FromLong(na_listener_start(answer, ask_for_turn));
 }
 
 static bool stop(void)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,6 +33,7 @@ WAYS = pytest.mark.parametrize(
     ],
 )
 REMOTE = pytest.mark.only_if(HAS_REMOTE_EXEC)
+ANY_THREAD = sys.version_info >= (3, 12)
 ROOT_ONLY = pytest.mark.only_if(os.geteuid() == 0)
 
 # It evaluates each line of its input, and meanwhile polls, so that Python can be entered.
@@ -82,7 +84,7 @@ def is_asleep(worker):
 @WAYS
 def test_it_records_and_repeats(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
-        state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getprofile()"
+        state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getswitchinterval()"
         files, tasks = (Path(f"/proc/{server.program}/{name}") for name in ("fd", "task"))
         held = sorted(files.iterdir()), sorted(tasks.iterdir())
         before = ask(server, state)
@@ -181,6 +183,30 @@ def test_every_process_records(tmp_path, launcher):
     rows = ranges(tmp_path / "all.sqlite")
     assert {row[0] for row in rows if "(tick)" in row[4]} == set(workers)
     assert {row[0] for row in ranges(tmp_path / "one")} == {early[0]}
+
+
+@WAYS
+@pytest.mark.parametrize("thread", [0, pytest.param(1, marks=pytest.mark.only_if(ANY_THREAD))])
+def test_a_program_that_never_hands_over_the_gil(tmp_path, launcher, thread):
+    """It lets go so often that nobody gets to ask for it, and so briefly that nobody wakes."""
+    source = f"""
+        import os, select, threading
+        def step(): return sum(range(200))
+        def spin():
+            print(flush=True)
+            while not select.select([0], [], [], 0)[0]:
+                for _ in range(100): step()
+        if {thread}:
+            threading.Thread(target=spin).start()
+            while not select.select([0], [], [], 0.3)[0] and {not launcher}: pass
+        else:
+            spin()
+    """
+    with started(*launcher, write(tmp_path / "spin.py", source), cwd=tmp_path) as program:
+        program.stdout.readline()
+        for name in "abc":
+            result = cli("attach", program.pid, "--duration=5ms", "-qo", name, cwd=tmp_path)
+            assert "answer" not in result.stderr and calls(tmp_path / name)["step"]
 
 
 def test_a_hung_program_shows_where_it_is(tmp_path):

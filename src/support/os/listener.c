@@ -5,22 +5,31 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     RING = SIGURG, /* which does nothing to a thread that has got a listener's old id */
     WATCH_INTERVAL_NS = 100000000,
     EXIT_INTERVAL_NS = 20000,
+    FIRST_URGE_NS = 2000000,
+    LONGEST_URGE_NS = 100000000,
+    SECOND_NS = 1000000000,
 };
 
 static _Atomic int listener; /* a thread goes on for as long as this is its id */
 static _Atomic int watched = -1;
-static void (*answer_ring)(void);
+static void (*answer_ring)(void), (*urge_on)(void);
+static na_os_mutex urging;
+static _Atomic int answers; /* that are under way: one that was told to stop may still be at it */
+static _Thread_local bool is_answering;
 static sem_t has_begun;
 
 static int signal_thread(int process, int thread, int number)
@@ -46,6 +55,45 @@ static bool wait_for_news(void)
     return poll(&(struct pollfd){.fd = watched}, 1, 0) > 0;
 }
 
+static void *keep_urging(void *is_done)
+{
+    for (long pause = FIRST_URGE_NS;; pause += pause < LONGEST_URGE_NS ? pause / 2 : 0) {
+        struct timespec end = {0};
+        clock_gettime(CLOCK_REALTIME, &end);
+        end.tv_sec += (end.tv_nsec + pause) / SECOND_NS;
+        end.tv_nsec = (end.tv_nsec + pause) % SECOND_NS;
+        if (sem_timedwait(is_done, &end) == 0)
+            return NULL;
+        na_os_mutex_lock(&urging);
+        urge_on();
+        na_os_mutex_unlock(&urging);
+    }
+}
+
+/* The semaphore is not on the stack, because this thread may be ended inside the answer. */
+static void answer_urged(void)
+{
+    pthread_t urger;
+    sem_t *is_done = malloc(sizeof *is_done);
+    bool is_urged = is_done && sem_init(is_done, 0, 0) == 0 &&
+                    pthread_create(&urger, NULL, keep_urging, is_done) == 0;
+    answers++;
+    is_answering = true;
+    answer_ring();
+    is_answering = false;
+    answers--;
+    if (is_urged) {
+        sem_post(is_done);
+        pthread_join(urger, NULL);
+    }
+    free(is_done);
+}
+
+bool na_listener_is_answering(void)
+{
+    return answers > 0 && !is_answering;
+}
+
 static void *keep_listening(void *unused)
 {
     int own = (int)na_os_thread_id();
@@ -54,22 +102,35 @@ static void *keep_listening(void *unused)
     sem_post(&has_begun);
     while (listener == own)
         if (wait_for_news() && listener == own)
-            answer_ring();
+            answer_urged();
     return unused;
+}
+
+static void before_fork(void)
+{
+    na_os_mutex_lock(&urging);
+}
+
+static void after_fork_in_parent(void)
+{
+    na_os_mutex_unlock(&urging);
 }
 
 static void after_fork_in_child(void)
 {
+    urging = (na_os_mutex){0};
+    answers = 0;
     listener = 0;
     watched = -1;
 }
 
-int na_listener_start(void (*answer)(void))
+int na_listener_start(void (*answer)(void), void (*urge)(void))
 {
     if (!answer_ring) {
-        if (!na_os_at_fork(NULL, NULL, after_fork_in_child))
+        if (!na_os_at_fork(before_fork, after_fork_in_parent, after_fork_in_child))
             return 0;
         answer_ring = answer;
+        urge_on = urge;
     }
     if (!listener && sem_init(&has_begun, 0, 0) == 0 && na_os_thread_start_detached(keep_listening))
         while (sem_wait(&has_begun) < 0 && errno == EINTR)

@@ -6,13 +6,16 @@
 #ifndef NA_OS_LISTENER_H
 #define NA_OS_LISTENER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Starts the thread unless there is one. Returns its id, or 0 if none can be had.
  *
  * It calls `answer` after a ring, and soon after the peer of `connection` has gone, unless that is
- * -1. Rings that come meanwhile count as one. */
-int na_listener_start(void (*answer)(void));
+ * -1. Rings that come meanwhile count as one. While an answer lasts, a second thread calls `urge`,
+ * ever less often, and never during a fork. */
+int na_listener_start(void (*answer)(void), void (*urge)(void));
+bool na_listener_is_answering(void); /* on another thread than the caller's */
 void na_listener_watch(int connection);
 
 /* Ends the thread, and waits until the system no longer counts it, but not beyond `patience_ns`.
