@@ -1,5 +1,9 @@
 """The listener, the handlers of a fork and the watched built-ins change nothing for a program."""
 
+import sys
+
+import pytest
+
 from support import cli, write
 
 
@@ -70,6 +74,7 @@ def test_a_signal_handler_raises_out_of_a_fork(tmp_path):
     assert output(tmp_path, source) == ["7"]
 
 
+@pytest.mark.only_if(sys.version_info >= (3, 12))  # Earlier ones do not warn of threads.
 def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
     """Some releases count the threads, for their warning, after the last handler."""
     source = """
@@ -148,3 +153,14 @@ def test_an_interrupted_question_leaves_the_channel_to_other_threads(tmp_path):
         threading.Thread(target=lambda: print(ask())).start()
     """
     assert output(tmp_path, source) == ["{}"]
+
+
+def test_a_fork_with_a_handler_goes_on_under_a_profile_function(tmp_path):
+    source = """
+        import os, sys
+        os.register_at_fork(after_in_parent=lambda: None)
+        sys.setprofile(lambda *event: None)
+        os.wait() if os.fork() else os._exit(0)
+        print("done")
+    """
+    assert output(tmp_path, source) == ["done"]

@@ -38,7 +38,14 @@ static int remind_main_thread(void *unused)
 {
     (void)unused;
     PyObject *escaped = NULL;
+#if NA_IS_3_11 /* Under a profile function, it spins if another pending call is queued meanwhile.  \
+                */
+    na_hide_from_profilers(PyThreadState_Get(), true);
     na_cues_remind(&escaped);
+    na_hide_from_profilers(PyThreadState_Get(), false);
+#else
+    na_cues_remind(&escaped);
+#endif
     is_queued = false;
     if (escaped)
         na_callback_raise(escaped);
