@@ -13,7 +13,7 @@
 #include "support/compiler.h"
 #include "support/selection.h"
 
-#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtCounters.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -80,6 +80,16 @@ typedef struct {
     int (*pop)(nvtxDomainHandle_t domain);
     nvtxRangeId_t (*start)(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes);
     void (*end)(nvtxDomainHandle_t domain, nvtxRangeId_t range);
+
+    uint64_t (*register_schema)(nvtxDomainHandle_t domain, const nvtxPayloadSchemaAttr_t *schema);
+    uint64_t (*register_scope)(nvtxDomainHandle_t domain, const nvtxScopeAttr_t *scope);
+    uint64_t (*register_counter)(nvtxDomainHandle_t domain, const nvtxCounterAttr_t *counter);
+    void (*sample_int64)(nvtxDomainHandle_t domain, uint64_t counter, int64_t value);
+    void (*sample_float64)(nvtxDomainHandle_t domain, uint64_t counter, double value);
+    void (*sample)(nvtxDomainHandle_t domain, uint64_t counter, const void *value, size_t size);
+    void (*sample_no_value)(nvtxDomainHandle_t domain, uint64_t counter, uint8_t reason);
+    void (*submit_samples)(nvtxDomainHandle_t domain, const nvtxCounterBatch_t *batch);
+    int64_t (*timestamp)(void);
 } na_nvtx_calls;
 
 typedef struct {

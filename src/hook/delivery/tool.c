@@ -40,6 +40,15 @@ static const na_nvtx_calls outside_calls = {
     .pop = nvtxDomainRangePop,
     .start = nvtxDomainRangeStartEx,
     .end = nvtxDomainRangeEnd,
+    .register_schema = nvtxPayloadSchemaRegister,
+    .register_scope = nvtxScopeRegister,
+    .register_counter = nvtxCounterRegister,
+    .sample_int64 = nvtxCounterSampleInt64,
+    .sample_float64 = nvtxCounterSampleFloat64,
+    .sample = nvtxCounterSample,
+    .sample_no_value = nvtxCounterSampleNoValue,
+    .submit_samples = nvtxCounterBatchSubmit,
+    .timestamp = nvtxTimestampGet,
 };
 
 /* Finds or adds. Returns NULL when memory runs out. */
