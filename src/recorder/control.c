@@ -1,6 +1,7 @@
 #include "recorder/control.h"
 
 #include "recorder/calls.h"
+#include "recorder/counters.h"
 #include "recorder/lock.h"
 #include "recorder/names.h"
 #include "recorder/segment.h"
@@ -63,7 +64,16 @@ static na_recorder recorder = {
              .push = na_call_push,
              .pop = na_call_pop,
              .start = na_call_start,
-             .end = na_call_end},
+             .end = na_call_end,
+             .register_schema = na_call_register_schema,
+             .register_scope = na_call_register_scope,
+             .register_counter = na_call_register_counter,
+             .sample_int64 = na_call_sample_int64,
+             .sample_float64 = na_call_sample_float64,
+             .sample = na_call_sample,
+             .sample_no_value = na_call_sample_no_value,
+             .submit_samples = na_call_submit_samples,
+             .timestamp = na_call_timestamp},
     .open = na_recording_open,
     .pause = na_recording_pause,
     .resume = na_recording_resume,
