@@ -6,5 +6,11 @@ def current_context() -> int:
 
 def start_profiler(context: int, /) -> None: ...
 def stop_profiler(context: int, /) -> None: ...
-def synchronize(context: int, /) -> None:
-    """Wait for the work of `context`, and of every GPU that the program uses."""
+def synchronize(context: int, is_capturing: bool, /) -> None:
+    """Wait for the work of `context`, and of every GPU that the program uses.
+
+    It refuses if the caller knows that a graph is being captured, or a blocking stream captures.
+    """
+
+def is_capturing(stream: int, /) -> bool:
+    """Tell whether a graph is being captured on that stream. False if the driver fails."""

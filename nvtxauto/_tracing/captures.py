@@ -79,8 +79,9 @@ class Run:
         self._cuda: Any = None
         if options.cuda_profiler or options.cuda_sync:
             from nvtxauto._native import _cuda
+            from nvtxauto._tracing import graphs
 
-            self._cuda = _cuda
+            self._cuda, self._graphs = _cuda, graphs
         if on_region:
             with _Guard("on_region cannot be called", self):
                 from nvtxauto._results.region import RegionReport
@@ -114,7 +115,7 @@ class Run:
         with _changing:
             capture = _capture
         if capture and capture.run is self:
-            capture.synchronize(0)
+            capture.synchronize(0, self.captures_graph())
             if was_open := capture.leave(None):
                 capture.notes.append(("cut-short", "", "the run ended before the region did"))
             ended = capture.close(0, waits)
@@ -162,9 +163,13 @@ class Run:
     def cuda_context(self) -> int:
         return int(self._cuda.current_context()) if self._cuda else 0
 
-    def call_cuda(self, flag: str, function: str, context: int) -> bool:
+    def captures_graph(self) -> bool:
+        """Like the context, it must be asked on the block's own thread."""
+        return self.options.cuda_sync and self._graphs.is_being_captured()
+
+    def call_cuda(self, flag: str, function: str, *arguments: int) -> bool:
         try:
-            getattr(self._cuda, function)(context)
+            getattr(self._cuda, function)(*arguments)
         except RuntimeError as error:
             if system.is_from_signal_handler(error):
                 raise
@@ -293,9 +298,9 @@ class Capture:
         if block.caller != self.opener.caller and len(self._others) < _MOST_NAMED:
             self._others.add(name)
 
-    def synchronize(self, context: int) -> None:
+    def synchronize(self, context: int, captures_graph: bool) -> None:
         if self.run.options.cuda_sync and self is _capture and self.blocks:
-            self.run.call_cuda("--cuda-sync", "synchronize", context)
+            self.run.call_cuda("--cuda-sync", "synchronize", context, captures_graph)
 
     def leave(self, block: Block | None) -> bool:
         """Take a block out, or with None all. True for the last, which stops annotation."""
@@ -380,7 +385,7 @@ class Block:
             capture = self.capture
             context = capture.run.cuda_context() if capture else 0
             if capture:
-                capture.synchronize(context)
+                capture.synchronize(context, capture.run.captures_graph())
             ended = capture.close(context) if self._leave() and capture else None
         except BaseException:
             self._abandon()
@@ -394,7 +399,8 @@ class Block:
         run, context = capture.run, capture.run.cuda_context()
         try:
             if run.options.cuda_sync:
-                await off_loop(lambda: capture.synchronize(context))
+                captures_graph = run.captures_graph()
+                await off_loop(lambda: capture.synchronize(context, captures_graph))
         finally:
             if self._leave():
                 run.deliver(await off_loop(lambda: run.read(capture.close(context)), run.deliver))

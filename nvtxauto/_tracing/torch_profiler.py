@@ -11,6 +11,7 @@ import gc
 
 from nvtxauto._base import system
 from nvtxauto._native import _hook
+from nvtxauto._tracing import graphs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def can_switch(owner: int) -> bool:
     Waiting for the GPU would spoil a CUDA graph that is being recorded. And the backward pass
     works on a copy of its thread's profiler state.
     """
-    if "torch.cuda" in gpus_in_use() and _find("torch._C", "_cuda_isCurrentStreamCapturing")():
+    if graphs.is_being_captured():
         return False
     is_in_backward = _find("torch._C", "_current_graph_task_id")() != -1
     return covers_all_threads() or (owner == _thread_id() and not is_in_backward)

@@ -11,10 +11,13 @@
 enum {
     NOT_INITIALIZED = 3, /* values of CUresult */
     STUB_LIBRARY = 34,
+    CAPTURE_IMPLICIT = 906,
     NO_DRIVER = -1,
     NO_FUNCTION = -2,
     NO_CONTEXT = -3,
 };
+
+#define LEGACY_STREAM ((void *)1)
 
 /* The first failure of a series of calls. */
 typedef struct {
@@ -61,6 +64,10 @@ static PyObject *report(outcome result)
         return PyErr_Format(PyExc_RuntimeError,
                             "%s needs a CUDA context: use the GPU once before the region",
                             result.function);
+    case CAPTURE_IMPLICIT:
+        return PyErr_Format(PyExc_RuntimeError,
+                            "a CUDA graph was being captured, which a wait for the GPU would "
+                            "spoil: end the region or window after that");
     case STUB_LIBRARY:
         return PyErr_Format(PyExc_RuntimeError,
                             "libcuda.so.1 is the CUDA Toolkit's stub, not a driver: take the stubs "
@@ -75,7 +82,10 @@ static PyObject *report(outcome result)
 static void call_in(outcome *result, void *context, const char *name)
 {
     if (CALL(result, "cuCtxPushCurrent_v2", (void *), context)) {
-        CALL(result, name, (void), );
+        /* Asking about the legacy stream fails, harmlessly, while any blocking stream captures. */
+        if (strcmp(name, "cuCtxSynchronize") != 0 ||
+            CALL(result, "cuStreamIsCapturing", (void *, int *), LEGACY_STREAM, &(int){0}))
+            CALL(result, name, (void), );
         CALL(result, "cuCtxPopCurrent_v2", (void **), &context);
     }
 }
@@ -129,9 +139,25 @@ static PyObject *stop_profiler(PyObject *Py_UNUSED(module), PyObject *context)
     return without_gil("cuProfilerStop", context, false);
 }
 
-static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *context)
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
+    PyObject *context;
+    int is_capturing;
+    if (!PyArg_ParseTuple(arguments, "Op", &context, &is_capturing))
+        return NULL;
+    if (is_capturing)
+        return report((outcome){.status = CAPTURE_IMPLICIT});
     return without_gil("cuCtxSynchronize", context, true);
+}
+
+static PyObject *is_capturing(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    void *stream = PyLong_AsVoidPtr(handle);
+    if (PyErr_Occurred())
+        return NULL;
+    int status = 0;
+    bool is_known = CALL(&(outcome){0}, "cuStreamIsCapturing", (void *, int *), stream, &status);
+    return PyBool_FromLong(is_known && status != 0);
 }
 
 static PyObject *current_context(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
@@ -151,9 +177,10 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothin
 
 static PyMethodDef functions[] = {
     {"current_context", current_context, METH_NOARGS, NULL},
+    {"is_capturing", is_capturing, METH_O, NULL},
     {"start_profiler", start_profiler, METH_O, NULL},
     {"stop_profiler", stop_profiler, METH_O, NULL},
-    {"synchronize", synchronize, METH_O, NULL},
+    {"synchronize", synchronize, METH_VARARGS, NULL},
     {"version", version, METH_NOARGS, NULL},
     {0},
 };

@@ -139,6 +139,7 @@ def asks_for_gpu_data(runs):
 WITH_RECORDER = {
     "training gives the same loss": partial(same_result, "none", ()),
     "CUDA graphs give the same result": partial(same_result, "graphs", ()),
+    "--cuda-sync leaves their capture alone": partial(same_result, "graphs", ("--cuda-sync",)),
     "--cuda-sync waits for the GPU": partial(cuda_sync_waits, ()),
     "input-wait is found without GPU data": partial(finds, "input-wait", ()),
 }

@@ -130,7 +130,7 @@ def graphs():
     tensor = torch.zeros(1 << 20, device=DEVICE)
     tiny_op(tensor)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph), nvtxauto.region("in the graph"):
         for _ in range(10):
             tiny_op(tensor)
     for _ in range(20):

@@ -7,10 +7,14 @@
 enum {
     NOT_INITIALIZED = 3,
     INVALID_CONTEXT = 201,
-    FIRST_CONTEXT = 100
+    CAPTURE_IMPLICIT = 906,
+    FIRST_CONTEXT = 100,
+    LEGACY_STREAM = 1,
+    BLOCKING_STREAM = 7 /* all others are non-blocking */
 };
 
 static int initialized, retained;
+static uintptr_t capturing;
 static _Thread_local uintptr_t stack[8];
 static _Thread_local int depth;
 
@@ -32,6 +36,17 @@ int cuInit(unsigned flags)
 int leftovers(void)
 {
     return retained + depth;
+}
+
+void capture_on(uintptr_t stream)
+{
+    capturing = stream;
+}
+
+int cuStreamIsCapturing(uintptr_t stream, int *status)
+{
+    *status = stream == capturing;
+    return stream == LEGACY_STREAM && capturing == BLOCKING_STREAM ? CAPTURE_IMPLICIT : 0;
 }
 
 int cuDriverGetVersion(int *version)

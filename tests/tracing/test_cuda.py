@@ -77,6 +77,39 @@ def test_so_do_regions_in_a_run_that_captures_everything(tmp_path, stand_in):
     assert counts(tmp_path / "out", "step", "sync") == {"step": 3, "sync": 1}
 
 
+GRAPHS = """
+    import asyncio, ctypes, threading, types, nvtxauto
+    from tracing.stand_in_torch import cuda, sys
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.cuInit(0)
+    cuda._lazy_init()
+    cuda.graph = types.SimpleNamespace(default_capture_stream=types.SimpleNamespace(cuda_stream=9))
+    def region(name):
+        with nvtxauto.region(name): print(name, flush=True)
+    async def on_a_loop():
+        async with nvtxauto.region("async"): print("async", flush=True)
+    for stream, name in (7, "blocking"), (9, "on another thread"), (0, "none"):
+        driver.capture_on(stream)
+        region(name)
+    on_this_thread = lambda: threading.current_thread() is threading.main_thread()
+    sys.modules["torch._C"]._cuda_isCurrentStreamCapturing = on_this_thread
+    region("current")
+    asyncio.run(on_a_loop())
+    print("leftovers", driver.leftovers())
+"""
+
+
+def test_nobody_waits_while_a_graph_is_captured(tmp_path, stand_in):
+    write(tmp_path / "main.py", GRAPHS)
+    env = {**stand_in, "PYTHONPATH": f"{ROOT}:{ROOT}/tests"}
+    result = cli("--cuda-sync", "--capture=manual", "-q", "main.py", cwd=tmp_path, env=env)
+    assert result.stdout.splitlines() == [
+        *["blocking", "on another thread", "none", "cuda sync 102", "cuda sync 100"],
+        *["current", "async", "leftovers 0"],
+    ]
+    assert result.stderr.count("--cuda-sync did nothing: a CUDA graph was being captured") == 1
+
+
 def test_without_the_flags_the_driver_is_left_alone(tmp_path, stand_in):
     write(tmp_path / "main.py", PROGRAM)
     result = cli("--capture", "manual", "main.py", cwd=tmp_path, env=stand_in)
