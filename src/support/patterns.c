@@ -85,9 +85,7 @@ static bool matches_file(const char *glob, const char *file)
     return true;
 }
 
-/* Writes the module that a path stands for: `a.b` for `a/b.py`, `a/b/__init__.py` and
- * `<frozen a.b>`. */
-static char *module_at(char *out, const char *path)
+char *na_module_at(char *out, const char *path)
 {
     static const char frozen[] = "<frozen ";
     if (!strncmp(path, frozen, strlen(frozen)))
@@ -104,13 +102,15 @@ static char *module_at(char *out, const char *path)
 static unsigned fits_place(const char *glob, const na_subject *subject)
 {
     char script[NA_PATTERN_SIZE];
-    bool is_path = strchr(glob, '/') || glob[0] == '<' || ends_with(glob, ".py");
+    const char *suffix = strrchr(subject->file, '.'); /* such as Cython's `.pyx` */
+    bool is_path = strchr(glob, '/') || glob[0] == '<' || ends_with(glob, ".py") ||
+                   (suffix && ends_with(glob, suffix));
     if ((is_path && subject->file[0] && matches_file(glob, subject->file)) ||
         (subject->module[0] && matches_or_contains(glob, subject->module, '.')))
         return NA_FITS_PLACE;
     /* A script is the module `__main__`, but its author knows it by its file's name. */
     bool is_script = !strcmp(subject->module, "__main__") && subject->path[0];
-    return is_script && matches_or_contains(glob, module_at(script, subject->path), '.')
+    return is_script && matches_or_contains(glob, na_module_at(script, subject->path), '.')
                ? NA_FITS_SCRIPT
                : 0;
 }
@@ -224,7 +224,7 @@ na_subject na_subject_of_range(const char *name, const char *domain, bool automa
         return (na_subject){name,
                             domain,
                             texts->qualname,
-                            *module ? module : module_at(texts->module, texts->path),
+                            *module ? module : na_module_at(texts->module, texts->path),
                             *file ? file : texts->path,
                             texts->path};
     if (!automatic)

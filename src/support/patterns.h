@@ -44,6 +44,10 @@ typedef struct {
 na_subject na_subject_of_range(const char *name, const char *domain, bool automatic,
                                const char *module, const char *file, na_subject_texts *texts);
 
+/* Writes the module that a path stands for into NA_PATTERN_SIZE bytes, and returns `out`: `a.b` for
+ * `a/b.py`, `a/b/__init__.py` and `<frozen a.b>`. */
+char *na_module_at(char *out, const char *path);
+
 /* True if `text` equals `glob`, or matches it as a shell pattern whose `*` also crosses `/`. */
 bool na_glob_matches(const char *glob, const char *text);
 

@@ -79,6 +79,34 @@ def test_generators_behave_as_untraced(built, tmp_path, options):
     assert {r.parent.name for r in trace.named("outcome")} == {"main"}
 
 
+def test_patterns_name_its_module_and_its_file(tmp_path):
+    """It is built from above its package, and then installed."""
+    package = tmp_path / "src/pkg"
+    write(package / "__init__.py", "")
+    write(package / "more.pxi", "def included(): pass\n")
+    write(package / "fast.pyx", "# cython: profile=True\ndef leaf(): pass\ninclude 'more.pxi'\n")
+    flags = {"CFLAGS": "-O0", "CPPFLAGS": ""}
+    python("-m", "Cython.Build.Cythonize", "-i", "src/pkg/fast.pyx", cwd=tmp_path, env=flags)
+    (tmp_path / "src").rename(tmp_path / "site-packages")
+    patterns = ["pkg", "pkg.fast", "pkg.fast:leaf", "fast.pyx", "pkg/*.pyx", "*.pyx", "pkg.fas"]
+    program = f"""
+        import sys, nvtxauto
+        sys.path.append({str(tmp_path / "site-packages")!r})
+        from pkg import fast
+        def library(): fast.leaf(), fast.included()
+        for pattern in {patterns}:
+            with nvtxauto.Profile(exclude=pattern) as profile: library()
+            print(pattern, len(profile.trace().tree().find("leaf")))
+        [caller] = profile.trace().tree().find("library")
+        print([node.name for node in caller.children if ".p" in node.name])
+        print([len(profile.trace().tree().find(each)) for each in ("pkg.fast:leaf", "*.pyx:leaf")])
+    """
+    lines = python(write(tmp_path / "main.py", program), cwd=tmp_path).stdout.splitlines()
+    assert lines[:-2] == [f"{pattern} {int(pattern == 'pkg.fas')}" for pattern in patterns]
+    assert "'pkg/fast.pyx:2(leaf)'" in lines[-2] and "'pkg/more.pxi:1(included)'" in lines[-2]
+    assert lines[-1] == "[1, 1]"
+
+
 def test_lines_go_on_after_compiled_code_that_fires_events(tmp_path):
     module = "# cython: linetrace=True\ndef add(x):\n    return x + 1\n"
     cythonize(tmp_path / "fast.pyx", module, "-DCYTHON_TRACE=1")

@@ -1,5 +1,7 @@
 #include "hook/functions/identity.h"
 
+#include "support/patterns.h"
+
 static char stdlib_folder[1024], package_folder[1024];
 static PyObject *stdlib_names, *launcher_modules;
 
@@ -112,10 +114,53 @@ static uint8_t origin_of_stray_file(const na_identity *identity)
     return origin;
 }
 
+/* Writes the file of a loaded module, or else of the loaded package that would hold it. */
+static bool find_near(char *module, char *file, size_t size)
+{
+    PyObject *found = na_module_global(module, "__file__");
+    char *dot = strrchr(module, '.');
+    if (!found && dot) {
+        *dot = '\0';
+        found = na_module_global(module, "__file__");
+        *dot = '.';
+    }
+    bool is_found = na_copy_text(found, file, size);
+    Py_XDECREF(found);
+    return is_found;
+}
+
+/* Cython's code may come without globals, and names its file from where it was built, as in
+ * `src/pkg/fast.pyx`. Its module is the longest end of that path which is loaded, or which lies in
+ * a loaded package, as an included file does. The file is taken to lie there. */
+static void locate_compiled(na_identity *identity)
+{
+    char dotted[NA_PATTERN_SIZE], file[sizeof identity->file];
+    char *module = na_module_at(dotted, identity->file);
+    while (!find_near(module, file, sizeof file) && strchr(module, '.'))
+        module = strchr(module, '.') + 1;
+    if (!identity->module[0])
+        ASSIGN(identity->module, module);
+    char *folder_end = strrchr(file, '/');
+    if (folder_end && identity->file[0] != '/') {
+        const char *slash = strrchr(identity->file, '/');
+        folder_end[1] = '\0';
+        APPEND(file, slash ? slash + 1 : identity->file);
+        ASSIGN(identity->file, file);
+    }
+}
+
+static bool is_cython_source(const char *file)
+{
+    const char *suffix = strrchr(file, '.');
+    return suffix && (after(suffix, ".pyx") || after(suffix, ".px"));
+}
+
 static void set_module(na_identity *identity, PyObject *globals)
 {
     const char *frozen = after(identity->file, "<frozen ");
     na_copy_entry(globals, "__name__", identity->module, sizeof identity->module);
+    if (identity->file[0] != '<' && (!globals || is_cython_source(identity->file)))
+        locate_compiled(identity);
     if (frozen && after(identity->module, "_frozen_")) {
         identity->module[0] = '\0';
         append_part(identity->module, sizeof identity->module, frozen, strcspn(frozen, ">"));
