@@ -18,7 +18,7 @@ from support import cli, under_nsys
 HOSTILE = [
     'say "hi", twice',
     "two\nlines\r\t",
-    "\x1b[2J\x9b",
+    "\x1b[2J\x9b\u202e\u2028\U000e0041",
     "[bold]</script>",
     "a\\b",
     "<r>&</r>",
@@ -133,7 +133,7 @@ def test_names_stay_text(stats, tmp_path):
     assert [line.count("\t") for line in lines] == [8] * 11
     lines = read("cuda_gpu_kern_sum.txt").split("\n")[3:-1]
     assert all(line.isprintable() and len(line) == len(lines[0]) for line in lines)
-    assert "\\x1b[2J\\x9b" in lines[4]
+    assert r"\x1b[2J\x9b\u202e\u2028\U000e0041" in lines[4]
 
 
 @pytest.mark.parametrize("format", ["csv", "tsv", "json"])
@@ -145,7 +145,7 @@ def test_no_escape_reaches_a_terminal(tmp_path, format):
     while b"SUM" not in shown:
         shown += os.read(ours, 65536)
     assert b"[2J" in shown
-    assert not {"\x1b", "\x9b"} & set(shown.decode())
+    assert not {"\x1b", "\x9b", "\u202e", "\u2028"} & set(shown.decode())
 
 
 def test_xlsx_has_text_cells_and_numbers(stats, tmp_path):

@@ -4,6 +4,7 @@
 #include "support/vector.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -136,25 +137,58 @@ void na_put_scaled(na_output *out, int64_t value, int decimals)
     put_number(out, value, decimals);
 }
 
+uint32_t na_code_point(const char *text, size_t room, size_t *length)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    *length = bytes[0] < 0xC0 ? 1 : bytes[0] < 0xE0 ? 2 : bytes[0] < 0xF0 ? 3 : 4;
+    *length = *length < room ? *length : room;
+    uint32_t point = *length == 1 ? bytes[0] : bytes[0] & 0x7FU >> *length;
+    for (size_t at = 1; at < *length; at++)
+        point = point << 6 | (bytes[at] & 0x3F);
+    return point;
+}
+
+bool na_is_control(uint32_t point)
+{
+    static const uint32_t spans[][2] = {
+        {0x00, 0x1F},     {0x7F, 0x9F},     {0xAD, 0xAD},       {0x61C, 0x61C},
+        {0x180E, 0x180E}, {0x200B, 0x200F}, {0x2028, 0x202E},   {0x2060, 0x206F},
+        {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB}, {0xE0000, 0xE007F},
+    };
+    for (size_t at = 0; at < NA_COUNT(spans) && point >= spans[at][0]; at++)
+        if (point <= spans[at][1])
+            return true;
+    return false;
+}
+
+static void put_json_escape(na_output *out, uint32_t point)
+{
+    char escape[16];
+    if (point == '"' || point == '\\')
+        (void)snprintf(escape, sizeof escape, "\\%c", (int)point);
+    else if (point < 0x10000)
+        (void)snprintf(escape, sizeof escape, "\\u%04x", point);
+    else
+        (void)snprintf(escape, sizeof escape, "\\u%04x\\u%04x",
+                       0xD800 | ((point - 0x10000) >> 10 & 0x3FF), 0xDC00 | (point & 0x3FF));
+    na_put_text(out, escape);
+}
+
 void na_put_json(na_output *out, const char *text, size_t length)
 {
     na_put_char(out, '"');
     size_t copied = 0;
-    for (size_t at = 0; at < length; at++) {
+    for (size_t at = 0, size; at < length; at += size) {
         unsigned char byte = (unsigned char)text[at];
-        /* U+0080 to U+009F are control characters too, and terminals obey some. */
-        bool wide = byte == 0xC2 && at + 1 < length && (unsigned char)text[at + 1] < 0xA0;
-        if (!wide && byte >= ' ' && byte != '"' && byte != '\\' && byte != '<' && byte != 0x7F)
+        size = 1;
+        if (byte >= ' ' && byte < 0x7F && byte != '"' && byte != '\\' && byte != '<')
+            continue;
+        uint32_t point = na_code_point(text + at, length - at, &size);
+        if (point > 0x7F && !na_is_control(point))
             continue;
         na_put(out, text + copied, at - copied);
-        if (wide)
-            byte = (unsigned char)text[++at];
-        copied = at + 1;
-        bool brief = byte == '"' || byte == '\\';
-        na_put_text(out, brief ? "\\" : "\\u00");
-        if (!brief)
-            na_put_char(out, (char)('0' + byte / 16));
-        na_put(out, brief ? &text[at] : &"0123456789abcdef"[byte % 16], 1);
+        put_json_escape(out, point);
+        copied = at + size;
     }
     na_put(out, text + copied, length - copied);
     na_put_char(out, '"');

@@ -58,7 +58,14 @@ void na_put_integer(na_output *out, int64_t value);
 /* Writes value / 10^decimals exactly: 1234 with 3 decimals is 1.234. `decimals` is 1 to 18. */
 void na_put_scaled(na_output *out, int64_t value, int decimals);
 
-/* Writes UTF-8 text as a JSON string, with its quotes. `<` is escaped too, for use in HTML. */
+/* Returns the character that `room` bytes of UTF-8 begin with, and stores how many it takes. */
+uint32_t na_code_point(const char *text, size_t room, size_t *length);
+
+/* True for the characters that steer a terminal, end a line, reorder it or take no room. */
+bool na_is_control(uint32_t point);
+
+/* Writes UTF-8 text as a JSON string, with its quotes. Control characters are escaped, and so is
+ * `<`, for use in HTML. */
 void na_put_json(na_output *out, const char *text, size_t length);
 
 #endif

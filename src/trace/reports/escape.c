@@ -3,15 +3,16 @@
 #include <stdio.h>
 
 enum {
-    LONGEST_SPELLING = 8
+    LONGEST_SPELLING = 12
 };
 
-/* Stores how to show the character at `text` if it is a control character, else an empty string.
+/* Stores how to show the character at `at` if it is a control character, else an empty string.
  * Returns its length in bytes. */
-static size_t spell(const unsigned char *text, char *spelling)
+static size_t spell(const na_cell *cell, size_t at, char *spelling)
 {
-    size_t length = text[0] < 0x80 ? 1 : text[0] < 0xE0 ? 2 : text[0] < 0xF0 ? 3 : 4;
-    bool control = text[0] < ' ' || text[0] == 0x7F || (text[0] == 0xC2 && text[1] < 0xA0);
+    const char *text = cell->text + at;
+    size_t length;
+    uint32_t point = na_code_point(text, cell->length - at, &length);
     const char *named = text[0] == '\n'   ? "\\n"
                         : text[0] == '\r' ? "\\r"
                         : text[0] == '\t' ? "\\t"
@@ -19,8 +20,12 @@ static size_t spell(const unsigned char *text, char *spelling)
     spelling[0] = '\0';
     if (named)
         snprintf(spelling, LONGEST_SPELLING, "%s", named);
-    else if (control)
-        snprintf(spelling, LONGEST_SPELLING, "\\x%02x", text[length - 1]);
+    else if (na_is_control(point))
+        snprintf(spelling, LONGEST_SPELLING,
+                 point < 0x100     ? "\\x%02x"
+                 : point < 0x10000 ? "\\u%04x"
+                                   : "\\U%08x",
+                 point);
     return length;
 }
 
@@ -50,7 +55,7 @@ static size_t put_fitting(na_output *out, const na_cell *cell, size_t room, size
     size_t width = 0;
     for (*taken = 0; *taken < cell->length;) {
         char spelling[LONGEST_SPELLING];
-        size_t length = spell((const unsigned char *)cell->text + *taken, spelling);
+        size_t length = spell(cell, *taken, spelling);
         size_t added = spelling[0] ? strlen(spelling) : 1;
         if (added > room - width)
             break;
@@ -77,7 +82,7 @@ static void put_special(na_output *out, const na_cell *cell, bool tabs, bool ter
 {
     for (size_t at = 0, length; at < cell->length; at += length) {
         char spelling[LONGEST_SPELLING], first = cell->text[at];
-        length = spell((const unsigned char *)cell->text + at, spelling);
+        length = spell(cell, at, spelling);
         if (tabs && (first == '\t' || first == '\n' || first == '\r'))
             na_put_char(out, ' ');
         else if (terminal && spelling[0])
