@@ -58,8 +58,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):
             return 0  # The reader has left, as `head` does.
-        remedy = "Check that the output and TMPDIR can be written and have room"
-        print(f"nvtxauto: {error}. {remedy}", file=sys.stderr)
+        print(f"nvtxauto: {_describe(error)}", file=sys.stderr)
         return 2
     except ImportError as error:
         if "nvtxauto._native" not in (error.name or "") and "_native/" not in (error.path or ""):
@@ -72,6 +71,18 @@ def main() -> int:
     # `run` hands back the program, so that the handlers above never see the program's errors.
     outcome()
     sys.exit(0)  # Here, since a call in the console script's own frame would be traced.
+
+
+def _describe(error: OSError) -> str:
+    """Code that writes to a file of its own reports its failures, so these are of stdout."""
+    from nvtxauto._base.system import NO_ROOM
+    from nvtxauto._base.text import printable
+
+    if error.filename is None and error.errno in NO_ROOM:
+        return f"cannot write to stdout: {error.strerror}. Send it elsewhere, or make room"
+    place = "" if error.filename is None else f"{printable(str(error.filename))}: "
+    remedy = "Check that the output and TMPDIR can be written and have room"
+    return f"{place}{error.strerror or error}. {remedy}"
 
 
 def _split(arguments: list[str]) -> tuple[str, list[str]]:

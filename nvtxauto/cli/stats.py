@@ -217,15 +217,10 @@ def _run(jobs: list[Job], trace: Trace, options: argparse.Namespace) -> int:
 
 
 def _print(table: Table, job: Job, separator: bytes, progress: Progress | None) -> None:
-    try:
-        os.write(_STDOUT, separator)
-        write(table, _STDOUT, job.format, progress)
-        if job.format.name in ALIGNED:
-            os.write(_STDOUT, b"\n")
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise TraceError(f"cannot write to stdout: {error.strerror}. Send it elsewhere") from None
+    os.write(_STDOUT, separator)
+    write(table, _STDOUT, job.format, progress)
+    if job.format.name in ALIGNED:
+        os.write(_STDOUT, b"\n")
 
 
 def _write_file(table: Table, job: Job, progress: Progress | None) -> None:

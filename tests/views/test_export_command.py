@@ -90,11 +90,16 @@ def test_nesting_100_000_deep_and_a_name_of_1_mb(sketch, export, name):
     assert 100_000 < export(trace.save(), name).stat().st_size < 10_000_000
 
 
+FULL = "nvtxauto: cannot write to stdout: No space left on device. Send it elsewhere"
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("tree run.sqlite > /dev/full", "No space left"),
-        ("export run.sqlite --to speedscope -o - > /dev/full", "No space left"),
+        ("tree run.sqlite > /dev/full", FULL),
+        ("diff run.sqlite run.sqlite > /dev/full", FULL),
+        ("explain run.sqlite -f json > /dev/full", FULL),
+        ("export run.sqlite --to speedscope -o - > /dev/full", FULL),
         ("export run.sqlite --to speedscope -o new/", "cannot write new/"),
     ],
 )
