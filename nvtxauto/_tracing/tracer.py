@@ -338,7 +338,7 @@ def _configure_hook(options: Options, to_recorder: bool) -> None:
         linenos=options.linenos,
         c_functions=options.annotate_cfuncs,
         own_code=options.own_code,
-        batches=may_batch and tool.takes_batches(_library),
+        batches=may_batch and not why_no_batches(_library),
         max_depth=min(options.max_depth, 2**31),
         min_ns=options.min_duration,
         budget=options.budget,
@@ -427,6 +427,13 @@ def _state_process() -> None:
     texts = (text for field in _process.items() for text in field)
     encoded = (text.replace("\0", "").encode(errors="backslashreplace") for text in texts)
     _hook.state(b"process", *encoded)
+
+
+def why_no_batches(library: str | None) -> str:
+    """Return what batches need and lack with that tool on this machine, or nothing."""
+    if not tool.takes_batches(library):
+        return "nsys 2026.1 or later on x86-64"
+    return "" if _hook.clock_name() == "counter" else "the CPU's counter as the clock"
 
 
 def give_up_batches() -> None:

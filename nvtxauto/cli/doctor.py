@@ -17,6 +17,7 @@ from nvtxauto._base.text import printable
 from nvtxauto._native import _cuda, _hook
 from nvtxauto._nsys import find
 from nvtxauto._results import load
+from nvtxauto._tracing.tracer import why_no_batches
 
 _CALLS = 5000  # enough for a function to move to batches
 _PROBE = f"""\
@@ -129,11 +130,11 @@ def _nsys() -> Iterator[Finding]:
     library = find.nvtx_library(nsys)
     version = ".".join(map(str, tool.nsys_version(library)[:3])) if library else ""
     yield Finding("ok", "nsys", f"{version or 'unknown version'}, {nsys}")
-    if tool.takes_batches(library):
-        yield Finding("ok", "batches", "used for hot, short calls")
-    else:
-        remedy = "They need nsys 2026.1 or later on x86-64. --budget and filters also cut overhead."
+    if lacking := why_no_batches(library):
+        remedy = f"They need {lacking}. --budget and filters also cut overhead."
         yield Finding("note", "batches", "not used: each range is sent on its own", remedy)
+    else:
+        yield Finding("ok", "batches", "used for hot, short calls")
     remedy = "Run `nsys status --environment`, and check that /tmp is writable and has room."
     yield _checked("--nsys", ["--nsys"], remedy)
 

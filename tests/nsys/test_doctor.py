@@ -1,6 +1,6 @@
 import sys
 
-from support import cli, find_nsys, write
+from support import cli, find_nsys, python, write
 
 
 def doctor(folder, status=0, **env):
@@ -25,6 +25,12 @@ def test_an_older_nsys_gets_no_batches(tmp_path):
     assert found["batches"][0] == "note" and "2026.1 or later" in found["batches"][1]
     assert found["--nsys"][0] == "ok"
     assert "Unset NVTXAUTO_CLOCK" in found["clock"][1]
+
+
+def test_another_clock_gets_none_either(tmp_path, with_nsys):
+    program = "from nvtxauto.cli.doctor import _nsys; print(*zip(range(2), _nsys()))"
+    said = python("-c", program, cwd=tmp_path, env={**with_nsys, "NVTXAUTO_CLOCK": "monotonic"})
+    assert "not used" in said.stdout and "the CPU's counter" in said.stdout
 
 
 def test_problems_come_with_remedies(tmp_path):

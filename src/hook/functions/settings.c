@@ -48,7 +48,6 @@ bool na_settings_parse(PyObject *arguments, PyObject *keywords, na_hook_settings
                                      &settings->own_code, &settings->batches, &settings->max_depth,
                                      &min_ns, &settings->budget, &settings->layers))
         return false;
-    settings->batches &= na_clock_is_counter;
     /* Measuring the clock can take a millisecond, which a plain start should not wait for. */
     if (settings->batches || min_ns > 0 || settings->budget > 0) {
         double rate = na_clock_ticks_per_ns();
