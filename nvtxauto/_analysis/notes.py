@@ -54,8 +54,7 @@ def notes_of(facts: Facts, counts: Mapping[str, int]) -> Iterator[Note]:
         if fields["text"]:
             yield Note(fields["kind"], fields["subject"], fields["text"])
     for repair, text in _REPAIRS.items():
-        # Where tracing was stopped on purpose, the ranges that were open have their true end.
-        if counts[repair] and not (repair == "clock" and _cut_processes(facts, "disable")):
+        if counts[repair]:
             yield Note("repaired", repair, text.format(counted(counts[repair], "range")))
     # Workers of a pool always leave abruptly.
     crashed_any = _cut_processes(facts, "crash")

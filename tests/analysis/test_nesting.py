@@ -124,6 +124,7 @@ def test_those_of_a_blocked_thread_last_until_tracing_stopped(load):
     trace = load(made.fact("1\tcut\treason=exit", 800).fact("1\tcut\treason=disable", 800))
     assert pick(trace, "start_ns", "end_ns", "depth") == [(10, 800, 0), (20, 30, 1), (40, 800, 1)]
     assert trace.notes == []
+    assert "clock of 1 range " in load(made.event("other", 5, offset + 1000, pid=2)).notes[0]
 
 
 def test_missing_and_backward_ends(load):

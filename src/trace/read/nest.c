@@ -60,7 +60,7 @@ static bool apply_cuts(const na_reader *reader, uint32_t process, na_range *rang
             (reader->cuts[at].time <= range->end || range->flags & NA_RANGE_CLOSED_BY_NSYS)) {
             moved |= reader->cuts[at].time != range->end;
             range->end = reader->cuts[at].time;
-            range->flags |= NA_RANGE_CUT;
+            range->flags = (range->flags | NA_RANGE_CUT) & ~NA_RANGE_CLOSED_BY_NSYS;
         }
     }
     return moved;
@@ -181,6 +181,15 @@ static int nest_share(void *context, size_t worker)
     return error;
 }
 
+/* A range that a cut has ended has its true end, so only the others are worth a note. */
+static size_t count_repaired(const na_trace *trace)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < trace->range_count; i++)
+        count += (trace->ranges[i].flags & NA_RANGE_CLOSED_BY_NSYS) != 0;
+    return count;
+}
+
 int na_nest_ranges(na_reader *reader)
 {
     const na_trace *trace = reader->trace;
@@ -188,5 +197,8 @@ int na_nest_ranges(na_reader *reader)
     shared_work work = {.reader = reader};
     size_t workers =
         trace->thread_count > 1 ? na_job_workers(trace->range_count, RANGES_PER_WORKER) : 1;
-    return na_job_parallel(reader->job, workers, nest_share, &work);
+    int error = na_job_parallel(reader->job, workers, nest_share, &work);
+    if (reader->outcome->repaired)
+        reader->outcome->repaired = count_repaired(trace);
+    return error;
 }
