@@ -11,7 +11,7 @@ from itertools import chain
 
 from nvtxauto._analysis import Progress
 from nvtxauto._base import system
-from nvtxauto._base.errors import TraceError, refuse
+from nvtxauto._base.errors import UPGRADE, TraceError, refuse
 from nvtxauto._base.text import command_line, printable
 
 Scratch = Callable[[], str]  # makes a folder that lasts while the trace is read
@@ -173,7 +173,7 @@ def _check_database(shown: str, header: bytes, size: int) -> None:
         refuse(shown, f"it is cut off after {size:,} of {expected:,} bytes", _AGAIN)
     if header[_APPLICATION_ID_AT] == _APPLICATION_ID and number(60) > _FORMAT_VERSION:
         cause = f"a newer nvtxauto wrote it, in format {number(60)}"
-        refuse(shown, cause, "Run: pip install --upgrade nvtxauto")
+        refuse(shown, cause, UPGRADE)
 
 
 def _refuse_unless_trace(path: str, header: bytes) -> None:

@@ -64,13 +64,13 @@ class Table:
 
     def to_arrow(self) -> Any:
         """Return a `pyarrow.Table`."""
-        arrow = require("pyarrow", "to_arrow()", "arrow")
+        arrow = require("pyarrow", "to_arrow()", "pyarrow")
         return arrow.RecordBatchReader.from_stream(self).read_all()
 
     def to_pandas(self) -> Any:
         """Return a `pandas.DataFrame`. Integer columns with empty cells are `Int64`."""
-        pandas = require("pandas", "to_pandas()", "pandas")
-        require("pyarrow", "to_pandas()", "pandas")
+        pandas = require("pandas", "to_pandas()", "pandas pyarrow")
+        require("pyarrow", "to_pandas()", "pyarrow")
         table = self.to_arrow()
         frame = table.to_pandas()
         for (name, kind, _), column in zip(self._fields, table.columns, strict=True):

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 
+UPGRADE = "Install that nvtxauto or a later one, with `pip install` of its checkout or wheel"
+
+
 class Error(Exception):
     """A failure that the user can act on. The command line prints it and exits 2."""
 
@@ -32,9 +35,12 @@ def refuse(path: str, cause: str, remedy: str) -> NoReturn:
     raise TraceError(f"cannot read {printable(path)}: {printable(cause)}. {remedy}") from None
 
 
-def require(module: str, purpose: str, extra: str) -> Any:
-    """Import a module that only an extra installs, or raise an error that names the extra."""
+def require(module: str, purpose: str, packages: str) -> Any:
+    """Import a module that only an extra installs, or raise an error that names its packages.
+
+    The extra itself is no remedy: nvtxauto is not on PyPI.
+    """
     try:
         return __import__(module, fromlist=["__name__"])
     except ImportError as error:
-        raise Error(f"{purpose} needs {module}. Run: pip install 'nvtxauto[{extra}]'") from error
+        raise Error(f"{purpose} needs {module}. Run: pip install {packages}") from error

@@ -41,6 +41,13 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def listed(numbers: Iterable[int], most: int = 8) -> str:
+    """Return the lowest few, and how many more there are."""
+    ordered = sorted(numbers)
+    more = f" and {len(ordered) - most:,} more" if ordered[most:] else ""
+    return ", ".join(map(str, ordered[:most])) + more
+
+
 def command_line(*words: str) -> str:
     """Return a command as it is typed in a shell."""
     return " ".join(

@@ -6,9 +6,9 @@
 from __future__ import annotations
 
 from nvtxauto._base import system
-from nvtxauto._base.errors import TraceError
+from nvtxauto._base.errors import UPGRADE, TraceError
 from nvtxauto._base.notes import Note, distinct
-from nvtxauto._base.text import command_line
+from nvtxauto._base.text import command_line, listed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Conversion:
         return distinct(notes)
 
     def _running_note(self) -> Note:
-        pids = ", ".join(map(str, self.running[:8])) + (", ..." if self.running[8:] else "")
+        pids = listed(self.running)
         who = f"processes {pids} still run" if self.running[1:] else f"process {pids} still runs"
         spool = next(system.split(s.log)[0] for s in self.segments if s.state == "running")
         later = command_line("nvtxauto", "recover", spool, "-o", "later.sqlite")
@@ -261,7 +261,7 @@ def _write(
     conversion = Conversion(segments)
     for segment in segments:
         if segment.state == "newer":
-            raise TraceError(f"{segment.log} is from a newer nvtxauto: upgrade to read it")
+            raise TraceError(f"{segment.log} is from a newer nvtxauto. {UPGRADE}")
         if segment.state == "foreign" and not conversion.processes:
             raise TraceError(
                 f"{segment.log} was not written by the recorder, or its start is damaged. "

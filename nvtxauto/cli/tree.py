@@ -110,7 +110,7 @@ def _merge(options: argparse.Namespace, shape: Shape) -> Node:
 
 @contextlib.contextmanager
 def _dask(address: str) -> Iterator[Executor]:
-    distributed = require("distributed", "--dask", "dask")
+    distributed = require("distributed", "--dask", "distributed")
     try:
         # A client that fails on the form of its address cannot even be closed.
         distributed.comm.get_address_host_port(address)

@@ -97,7 +97,7 @@ def test_parquet(path, tmp_path):
 
 def test_a_missing_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(nvtxauto.Error, match=r"pip install 'nvtxauto\[arrow\]'"):
+    with pytest.raises(nvtxauto.Error, match=r"pip install pyarrow$"):
         nvtxauto.load(path).to_arrow()
 
 

@@ -90,7 +90,7 @@ def test_trace_version_1():
 def test_a_newer_trace_is_refused(tmp_path):
     trace = shutil.copy(FIXTURES / "trace-v1.sqlite", tmp_path)
     Recorded(trace).query("PRAGMA user_version = 2")
-    with pytest.raises(TraceError, match="newer"):
+    with pytest.raises(TraceError, match=r"newer.* its checkout or wheel"):
         nvtxauto.load(trace)
 
 
@@ -126,7 +126,7 @@ def test_a_process_that_could_not_begin_is_named(spool, logs):
 
 def test_a_newer_spool_is_refused(spool, logs):
     overwrite(logs[0], 8, b"\3")
-    with pytest.raises(TraceError, match="newer nvtxauto"):
+    with pytest.raises(TraceError, match=r"newer nvtxauto.* its checkout or wheel"):
         convert(spool)
     assert [path.name for path in spool.parent.iterdir()] == [spool.name]
     assert all(log.exists() for log in logs)

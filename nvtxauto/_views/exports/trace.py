@@ -82,8 +82,8 @@ def _speedscope_frame(trace: Trace, name: str) -> dict[str, str | int]:
 
 def write_parquet(trace: Trace, file: BinaryIO, progress: Progress | None) -> None:
     """Write the ranges with their nesting, a batch at a time."""
-    arrow = require("pyarrow", "Parquet", "arrow")
-    parquet = require("pyarrow.parquet", "Parquet", "arrow")
+    arrow = require("pyarrow", "Parquet", "pyarrow")
+    parquet = require("pyarrow.parquet", "Parquet", "pyarrow")
     ranges = list_ranges(trace)
     batches = arrow.RecordBatchReader.from_stream(ranges)
     written = 0

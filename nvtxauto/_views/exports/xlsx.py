@@ -14,7 +14,7 @@ _ROWS_MEASURED, _WIDEST_COLUMN = 200, 60
 
 
 def write_xlsx(table: Table, file: BinaryIO, header: bool, progress: Progress | None) -> None:
-    writer = require("xlsxwriter", "the xlsx format", "xlsx")
+    writer = require("xlsxwriter", "the xlsx format", "XlsxWriter")
     if len(table) > _MOST_ROWS:
         raise OptionError(
             f"{table.name} has {len(table):,} rows, and a sheet holds {_MOST_ROWS:,}. "
