@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from os import lchown
+
 from nvtxauto._base.system import (
     attempt,
+    bound,
     contents_of,
     decode,
     identity,
     is_taken,
     link_target,
     names_in,
+    own_user,
     split,
+    succeeds,
 )
 
 TYPE_CHECKING = False
@@ -83,6 +88,12 @@ def variables_of(process: int) -> dict[str, str] | None:
 def user_of(process: int) -> int | None:
     """Return the effective user id, or None if the process is gone."""
     return next(map(int, _status_of(process, b"Uid")[1:]), None)
+
+
+def give(path: str, process: int) -> None:
+    """Let root's file or folder be used by a process of another user."""
+    if own_user() == 0 and (user := user_of(process)):
+        succeeds(bound(lchown), path, user, -1)
 
 
 def is_stopped(process: int) -> bool:

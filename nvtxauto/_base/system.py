@@ -89,6 +89,7 @@ _stat, _lstat, _readlink = bound(posix.stat), bound(posix.lstat), bound(posix.re
 _access, _urandom, _putenv = bound(posix.access), bound(posix.urandom), bound(posix.putenv)
 reap, _handler_of, _spawn = bound(posix.waitpid), bound(signal.getsignal), bound(_system.spawn)
 _NEW_FILE = posix.O_WRONLY | posix.O_CREAT | posix.O_EXCL
+_FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
 _APPEND = posix.O_WRONLY | posix.O_APPEND
 _at_fork, pipe, _unsetenv = posix.register_at_fork, bound(posix.pipe), bound(posix.unsetenv)
 exit_now, is_alive, status_of = posix._exit, _system.is_alive, _system.status_of
@@ -308,12 +309,20 @@ def copy(source: str, target: str) -> None:
     append(target, pieces_of(source))
 
 
-def remove_tree(folder: str) -> None:
-    """Delete a folder of ours, as far as that can be done."""
-    if not succeeds(remove, folder) and not succeeds(_readlink, folder):  # a file, or a link
-        for name in attempt(names_in, folder) or []:
-            remove_tree(f"{folder}/{name}")
-        succeeds(remove_folder, folder)
+def remove_tree(path: str, inside: int | None = None) -> None:
+    """Delete a folder of ours, as far as that can be done.
+
+    Root may have given it to another user, so no link that appears in it meanwhile is followed.
+    """
+    if succeeds(lambda: remove(path, dir_fd=inside)):  # a file, or a link
+        return
+    if (folder := attempt(lambda: _open(path, _FOLDER_ITSELF, dir_fd=inside))) is not None:
+        try:
+            for name in attempt(names_in, folder) or []:
+                remove_tree(name, folder)
+        finally:
+            close(folder)
+    succeeds(lambda: remove_folder(path, dir_fd=inside))
 
 
 # Processes
@@ -499,12 +508,6 @@ def be_parent(link: str, temporary_folder: str, *command: str) -> None:
         set_variable("LD_LIBRARY_PATH", libraries[1:])
     set_variable("TMPDIR", temporary_folder or None)
     _system.be_parent(int(link), tuple(map(encode, command)))
-
-
-def give(path: str, user: int | None) -> None:
-    """Let root's file or folder be used by a process of another user."""
-    if user and own_user() == 0:
-        succeeds(bound(posix.lchown), path, user, -1)
 
 
 def interrupt_at_termination() -> None:

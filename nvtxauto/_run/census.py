@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nvtxauto._base import processes, system
 from nvtxauto._base.notes import Note
+from nvtxauto._base.text import listed
 from nvtxauto._run.commands import Command, note_on
 
 TYPE_CHECKING = False
@@ -102,7 +103,7 @@ class Census:
         """For a process that has dropped root's privileges, or its children."""
         if self._spool:
             for path in f"{self._spool}/quota", self._spool:
-                system.give(path, processes.user_of(pid))
+                processes.give(path, pid)
 
     def _is_wanted(self, pid: int) -> bool:
         return not self._options.ranks or self.rank_of(pid) in self._options.ranks
@@ -156,12 +157,8 @@ class Census:
         if self._is_one_of_many:
             remedy = f"The job's ranks are 0 to {size - 1}"
         elif found:
-            remedy = f"Those that appeared are {_listed(found)}"
+            remedy = f"Those that appeared are {listed(found, 16)}"
         else:
             remedy = "None had any: set RANK in each, or leave --ranks out"
-        text = f"--ranks asks for rank {_listed(missing)}, which no process had. {remedy}"
+        text = f"--ranks asks for rank {listed(missing, 16)}, which no process had. {remedy}"
         return [Note("missing-rank", "", text)]
-
-
-def _listed(ranks: list[int]) -> str:
-    return ", ".join(map(str, ranks[:16])) + (", ..." if ranks[16:] else "")

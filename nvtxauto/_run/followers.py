@@ -14,10 +14,10 @@ from typing import Any
 from nvtxauto._base import processes, system
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
+from nvtxauto._base.text import listed
 from nvtxauto._run.advice import Observed
 
 PATIENCE = 0.5  # seconds, for a process to answer. One that did not is not waited for again.
-_MOST_NAMED = 8
 
 
 @dataclass(eq=False)
@@ -179,7 +179,7 @@ class Followers:
                 follower.is_connected, follower.is_silent = True, False
             calls = [call for call in self._calls if call.wants(pid)]
             for call in calls:
-                system.give(call.spool, processes.user_of(pid))
+                processes.give(call.spool, pid)
             return {c.name: (c.spool, c.options.values(), c.is_recording, c.by_nsys) for c in calls}
 
     def _obeyed(
@@ -208,6 +208,4 @@ class Followers:
 
 
 def named(pids: Collection[int]) -> str:
-    first = ", ".join(map(str, sorted(pids)[:_MOST_NAMED]))
-    more = f" and {len(pids) - _MOST_NAMED:,} more" if len(pids) > _MOST_NAMED else ""
-    return f"process{'es' if len(pids) > 1 else ''} {first}{more}"
+    return f"process{'es' if len(pids) > 1 else ''} {listed(pids)}"

@@ -255,7 +255,7 @@ class Regions:
         if details := [folder] * bool(folder) + [f"#{number}"] * (number > 1):
             region.title = f"{name} ({', '.join(details)})"
         region.reports, region.attach = request["reports"], request["attach"]
-        system.give(region.spool or "", processes.user_of(pid))
+        processes.give(region.spool or "", pid)
         region.members.add(pid)
         self._of_process[pid] = region
         return region

@@ -7,7 +7,6 @@ and has the program call it through `sys.remote_exec`.
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import threading
 import time
@@ -118,7 +117,7 @@ class _Stranger(Target):
             time.sleep(0.1)  # for one that has just read the path, and would report it missing
         self._called.clear()
         if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            system.remove_tree(self._folder)
 
 
 def find(pid: int, script: Callable[[str, str], str]) -> Target:

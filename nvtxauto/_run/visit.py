@@ -49,7 +49,7 @@ def record(target: Target, recording: VisitRecording, duration_ns: int) -> bool:
     spool, report = recording.spool or "", recording.nsys_report
     with contextlib.ExitStack() as stack:
         if user != system.own_user():  # who may not be able to reach the output
-            spool = _lend_folder(stack, user)
+            spool = _lend_folder(stack, target.pid)
             report = f"{spool}/{os.path.basename(report)}"
             stack.callback(_fetch, spool, recording)
         only = 0 if options.children else target.pid
@@ -64,7 +64,7 @@ def record(target: Target, recording: VisitRecording, duration_ns: int) -> bool:
         except Error:
             with contextlib.suppress(Error):
                 target.channel.ask("detach")
-            shutil.rmtree(spool, ignore_errors=True)
+            system.remove_tree(spool)
             raise
         unheard = target.unheard()
         target.withdraw()
@@ -77,13 +77,13 @@ def record(target: Target, recording: VisitRecording, duration_ns: int) -> bool:
     return bool(has_recorded)
 
 
-def _lend_folder(stack: contextlib.ExitStack, user: int | None) -> str:
+def _lend_folder(stack: contextlib.ExitStack, pid: int) -> str:
     """It lies inside one of root's, so that the user cannot put a link in its place."""
     outer = system.temporary_folder()
-    stack.callback(shutil.rmtree, outer, ignore_errors=True)
+    stack.callback(system.remove_tree, outer)
     os.chmod(outer, 0o711)
     system.make_folder(folder := f"{outer}/spool", 0o700)
-    system.give(folder, user)
+    processes.give(folder, pid)
     return folder
 
 
