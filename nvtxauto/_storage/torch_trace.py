@@ -1,4 +1,4 @@
-"""Turns the JSON of PyTorch's profiler into a trace. docs/pytorch.md says what becomes what."""
+"""Turns the JSON of PyTorch's profiler into a trace. docs/gpu.md says what becomes what."""
 
 from __future__ import annotations
 

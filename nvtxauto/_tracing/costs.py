@@ -2,7 +2,11 @@
 
 Two small loops are timed while the hook is off, and again once it runs. That takes about a fifth of
 a millisecond, which a busy machine can spoil. So a long period repeats it at its end, and the least
-of all times counts. docs/tree.md has the method.
+of all times counts.
+
+Reports charge half of a call's cost to its own self time, and half to its caller's. All other
+costs count in the range that was running: calls that are traced but not stored, naming a function,
+writing a buffer, a live range under nsys and a switch of tasks (src/hook/delivery/spent.h).
 """
 
 from __future__ import annotations

@@ -141,8 +141,10 @@ def test_totals_are_plain_sums_over_the_json(real, name, save, query):
     ]
 
 
-# What HolisticTraceAnalysis 0.5.0 gives for the whole trace, as docs/pytorch.md describes: idle,
-# compute and other time, in microseconds.
+# What HolisticTraceAnalysis 0.5.0 gives in `get_temporal_breakdown`: idle, compute and other time,
+# in microseconds. To give it the whole trace, pass `include_last_profiler_step=True`, set
+# HTA_DISABLE_NS_ROUNDING=1, and rename the steps, since it drops work without a launch call where
+# there are two or more. It takes only NCCL's kernels for collectives, and a process's GPUs for one.
 @pytest.mark.parametrize(
     ("name", "split"),
     [

@@ -1,6 +1,6 @@
 /* calls.h: every call of some functions or ranges, which of them were slow, and why.
  *
- * docs/calls.md has the rules in words. The three steps below run in order.
+ * docs/explain.md has the rules in words. The three steps below run in order.
  * Ownership: na_calls_free releases what they made, also after a failure, and leaves `trace` and
  * `roles` to the caller. */
 #ifndef NA_CALLS_H

@@ -1,6 +1,7 @@
 /* waits.h: what each CUDA call is for, and how long it kept its thread waiting for the GPU.
  *
- * The rules follow "API synchronization behavior" in CUDA's manual. docs/tree.md lists them. */
+ * The rules follow "API synchronization behavior" in CUDA's manual. It says only that any call may
+ * block for want of a resource, so a full queue, of about 1,000 launches, is inferred. */
 #ifndef NA_GPU_WAITS_H
 #define NA_GPU_WAITS_H
 

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* docs/pytorch.md states the limits. */
+/* docs/reports.md states the limits. */
 enum {
     LARGEST_FILE_GIB = 64,
     LARGEST_VALUE_MIB = 16,
