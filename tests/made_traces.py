@@ -29,8 +29,14 @@ TABLES = {
     "CUPTI_ACTIVITY_KIND_MEMCPY": f"{_GPU}, bytes, copyKind, srcKind, dstKind",
     "CUPTI_ACTIVITY_KIND_MEMSET": f"{_GPU}, value, bytes, memKind",
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": f"{_GPU}, graphId",
+    "GENERIC_EVENT_SOURCES": "sourceId, nameId",
+    "GENERIC_EVENT_TYPES": "typeId, sourceId, nameId",
+    "GENERIC_EVENT_TYPE_FIELDS": "typeId, fieldIdx, fieldNameId, size, type",
+    "GENERIC_EVENTS": "genericEventId, timestamp, typeId, globalTid",
+    "GENERIC_EVENT_DATA": "genericEventId, fieldIdx, intVal, uintVal, floatVal, doubleVal",
 }
 _TYPES = {"text": "TEXT", "value": "TEXT", "name": "TEXT", "label": "TEXT", "doubleValue": "REAL"}
+_TYPES |= {"floatVal": "REAL", "doubleVal": "REAL"}
 
 
 def global_id(pid=1, tid=0):
@@ -77,6 +83,24 @@ class Made:
             mangledName=mangled and self.string(mangled),
             **dict.fromkeys(SHAPE, 1) | more,
         )
+
+    def counter(self, name, samples, pid=1, fields=None, source="GenericCounters"):
+        """Add a counter or a group of `fields`. Each sample is a time and a value for each."""
+        origin = {"sourceId": self.string(source), "nameId": self.string(source)}
+        if origin not in self.rows["GENERIC_EVENT_SOURCES"]:
+            self.add("GENERIC_EVENT_SOURCES", **origin)
+        kind = {"typeId": global_id(0, len(self.rows["GENERIC_EVENT_TYPES"]))}
+        self.add("GENERIC_EVENT_TYPES", **kind, **origin | {"nameId": self.string(name)})
+        for index, field in enumerate(fields or [name]):
+            row = {"fieldIdx": index, "fieldNameId": self.string(field)}
+            self.add("GENERIC_EVENT_TYPE_FIELDS", **kind, **row)
+        for time, *values in samples:
+            event = {"genericEventId": len(self.rows["GENERIC_EVENTS"]) + 1}
+            self.add("GENERIC_EVENTS", **event, **kind, timestamp=time, globalTid=global_id(pid, 1))
+            for index, value in enumerate(values):
+                column = "intVal" if isinstance(value, int) else "doubleVal"
+                self.add("GENERIC_EVENT_DATA", **event, fieldIdx=index, **{column: value})
+        return self
 
     def save(self, path):
         self.rows["StringIds"] = [{"id": id, "value": text} for text, id in self._strings.items()]

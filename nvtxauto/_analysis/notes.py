@@ -76,6 +76,11 @@ def notes_of(facts: Facts, counts: Mapping[str, int]) -> Iterator[Note]:
         names = ", ".join(muted[:3]) + (", ..." if muted[3:] else "")
         text = f"counts are partial for {counted(len(muted), 'function')} muted by --budget"
         yield Note("muted", "", f"{text}: {names}")
+    if counts["unplaced"]:
+        text = (
+            f"dropped {counted(counts['unplaced'], 'counter sample')} without a time or a process"
+        )
+        yield Note("dropped", "unplaced", text)
     if counts["unfiltered"] and not counts["ranges"]:
         text = f"none of the {counts['unfiltered']:,} ranges passes the filters"
         yield Note("filtered-out", "", text)

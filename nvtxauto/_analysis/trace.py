@@ -22,12 +22,13 @@ _TIME_LIMIT = LIMIT - 1
 
 # The parts of a trace that can be read, as in read.h. Only reports need the last two.
 RANGES, CALLS, KERNELS, MEMORY, GRAPHS, SETUPS, LAUNCHED_IN = (1 << bit for bit in range(7))
+COUNTERS = 1 << 7  # Only the views that plot them ask for these.
 _WORK = KERNELS | MEMORY | GRAPHS
 _EVENTS = RANGES | CALLS | _WORK
-_READABLE = _EVENTS | SETUPS | LAUNCHED_IN
+_READABLE = _EVENTS | SETUPS | LAUNCHED_IN | COUNTERS
 # What the parts are read for. The two differ only as `overlap` says.
-TABLES, _TREES = 1 << 7, 1 << 8
-FOR_TREES, FOR_ANYTHING = _EVENTS | _TREES, _READABLE | TABLES | _TREES
+TABLES, _TREES = 1 << 8, 1 << 9
+FOR_TREES, FOR_ANYTHING = _EVENTS | _TREES, _READABLE & ~COUNTERS | TABLES | _TREES
 
 
 class _Filters(NamedTuple):
@@ -152,9 +153,10 @@ def load(
         read_selected = partial(read, filters, per_domain=per_domain, payloads=payloads)
         if overlapping is None:
             return read_selected(time, _parts)
-        trace = whole = read_selected(time, _parts if _parts & TABLES else 0)
+        trace = whole = read_selected(time, _parts & ~COUNTERS if _parts & TABLES else 0)
         if _parts & _TREES:
-            trace = read_selected(_clipped(time, overlapping, whole._overlap), FOR_TREES)
+            clipped = _clipped(time, overlapping, whole._overlap)
+            trace = read_selected(clipped, FOR_TREES | _parts & COUNTERS)
             trace._unclipped = whole if _parts & TABLES else None
         trace.notes += overlap.notes_on_overlap(trace._for_tables._overlap, bool(_parts & RANGES))
         return trace

@@ -30,6 +30,14 @@ def fold(
     numbering: object, box_limit: int, progress: _Progress, /
 ) -> tuple[str, list[_Style], int, int, int, int, int, int]: ...
 
+# For each of the first counters: its name, process, counts of samples and of steps, and the fields
+# of those steps (src/trace/timeline/steps.h): start (after the previous one's; the first after the
+# trace's), last value and count, and with several samples their duration, low, high and missing.
+# A value that is not finite is text.
+def fold_counters(
+    capsule: object, counter_limit: int, step_limit: int, /
+) -> list[tuple[str, int, int, int, list[float | str]]]: ...
+
 # The name, domain and category of each label, and whether it is automatic.
 def labels(capsule: object, /) -> list[tuple[str, str, str, bool]]: ...
 

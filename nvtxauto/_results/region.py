@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nvtxauto._analysis.explain import Explanation, explain_beside
 from nvtxauto._analysis.reports import REGION_REPORTS, choose_reports
+from nvtxauto._analysis.trace import COUNTERS, FOR_ANYTHING
 from nvtxauto._base.notes import Note, distinct
 from nvtxauto._base.text import printable
 from nvtxauto._results import Node, Table, load
@@ -54,7 +55,7 @@ class RegionReport:
         self, name: str, title: str, trace: str, reports: list[str] | None, files: list[str]
     ) -> None:
         self._name, self._title, self._files = name, title, files
-        self._trace = load(trace)
+        self._trace = load(trace, _parts=FOR_ANYTHING | COUNTERS)
         self._table_names, left_out = choose_reports(self._trace, reports, REGION_REPORTS)
         self._has_default_reports = reports is None
         self._reports = self._table_names if reports is None else reports

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from nvtxauto._analysis import folders, source
 from nvtxauto._analysis.reports import PAGE_REPORTS, check_name, parts_for
-from nvtxauto._analysis.trace import FOR_TREES, RANGES, TABLES
+from nvtxauto._analysis.trace import COUNTERS, FOR_TREES, RANGES, TABLES
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.text import printable
 from nvtxauto._views.exports import trace as writers
@@ -115,7 +115,7 @@ def _export(name: str, options: argparse.Namespace, file: BinaryIO, folder: str)
         reading.say_what_a_folder_holds(options.traces[0])
         return
     payloads = name in ("perfetto", "parquet")
-    parts = TABLES | RANGES if name == "parquet" else FOR_TREES
+    parts = {"parquet": TABLES | RANGES, "perfetto": FOR_TREES | COUNTERS}.get(name, FOR_TREES)
     trace = reading.load_selected(options.traces[0], options, payloads=payloads, parts=parts)
     with terminal_progress() as progress:
         getattr(writers, f"write_{name}")(trace, file, progress)
@@ -129,7 +129,7 @@ def _report(options: argparse.Namespace, folder: str) -> str:
     paths = [path for given in options.traces for path in reading.each_trace([given])]
     names = [os.path.basename(os.path.abspath(path)) for path in paths]
     titles = names if len(set(names)) == len(names) else paths
-    parts = FOR_TREES | parts_for(reports or PAGE_REPORTS)
+    parts = FOR_TREES | COUNTERS | parts_for(reports or PAGE_REPORTS)
 
     def section(path: str, title: str) -> Section:
         trace = reading.load_selected(path, options, one_of_many=len(names) > 1, parts=parts)

@@ -45,6 +45,15 @@ static void check_thread(const na_trace *trace, const na_thread *thread)
     }
 }
 
+static void check_counter(const na_trace *trace, const na_counter *counter)
+{
+    require(counter->sample_count > 0 && counter->process < trace->process_count);
+    int64_t time = trace->start;
+    for (size_t i = 0; i < counter->sample_count; time = counter->samples[i++].time)
+        require(counter->samples[i].time >= time);
+    require(time <= trace->end);
+}
+
 static void use_table(na_table *table, unsigned choice, na_job *job)
 {
     na_table_set_unit(table, (na_time_unit)(choice % 4));
@@ -113,6 +122,8 @@ static void use_trace(na_trace *trace, unsigned choice, na_job *job)
     };
     for (size_t i = 0; i < trace->thread_count; i++)
         check_thread(trace, &trace->threads[i]);
+    for (size_t i = 0; i < trace->counter_count; i++)
+        check_counter(trace, &trace->counters[i]);
     for (unsigned i = 0; i < NA_COUNT(reports); i++) {
         na_table *table;
         if (reports[i](trace, choice >> 3, job, &table) == 0) {

@@ -17,6 +17,7 @@ def with_facts():
     made.event("io", 0, kind=CATEGORY, domain=1, category=2).event("late", 10**6, 10**6 + 1000)
     made.event("f", 1, 900, domain=1, category=2, color=0xFE000000, doubleValue=0.5)
     made.event('\x1b"\u00e9,\n', 200, uint64Value=-1).fact("1\tdomain\tname=python")
+    made.counter("g", [(50, 1, 0.5), (250, 2, None), (150, 3, 5e-324)], fields=["a", "b"])
     made.fact("1\tcut\treason=disable", 300).fact("1\tcut\treason=exit", 800)
     made.fact("1\tcost\tcall_ps=9000\tresumption_ps=7000").fact("1\tspent\tns=40", 100)
     return made.fact("1\ttask\tname=a%09b", 2).fact("1\tprocess\trole=main")

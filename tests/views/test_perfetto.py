@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import sqlite3
 from collections import Counter
 from importlib.util import find_spec
@@ -141,6 +142,29 @@ def test_marks_payloads_and_cuts_follow_the_published_schema(tmp_path, export):
     types = Counter(schema.TrackEvent.Type.Name(event.type) for event in events)
     assert types["TYPE_INSTANT"] == 1
     assert types["TYPE_SLICE_BEGIN"] == types["TYPE_SLICE_END"]
+
+
+def test_counters_are_tracks_of_their_process(tmp_path, export, ask_perfetto):
+    made = Made().event("step", 5, 50)
+    made.counter("loss", [(30, math.inf), (10, 0.5), (20, math.nan), (40, -1e300)])
+    made.counter("loss", [(10, 7)]).counter("loss", [(10, 8)], pid=2)
+    made.counter("memory", [(15, 2**40, -3)], fields=["used", "<b>"])
+    file = export(made.save(tmp_path / "t.sqlite"), "out.pftrace")
+    values, others = ask_perfetto(
+        file,
+        "SELECT pid, t.name, ts, value FROM counter "
+        "JOIN process_counter_track t ON t.id = track_id JOIN process USING (upid)",
+        "SELECT t.name AS track, ts, s.name FROM slice s JOIN process_track t ON t.id = track_id",
+    )
+    assert values == [
+        (1, "loss", 10, 0.5),
+        (1, "loss", 40, -1e300),
+        (1, "loss (2)", 10, 7),
+        (1, "memory.<b>", 15, -3),
+        (1, "memory.used", 15, 2**40),
+        (2, "loss", 10, 8),
+    ]
+    assert others == [("loss (not finite)", 20, "no value"), ("loss (not finite)", 30, "inf")]
 
 
 def test_the_holders_of_one_id_stay_apart(ask_perfetto, tmp_path):

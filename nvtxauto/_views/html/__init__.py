@@ -44,14 +44,16 @@ class _Detail(NamedTuple):
     paths: int  # in each view of the tree
     calls: int  # in the plots of each view
     rows: int  # in each table
+    counters: int
+    steps: int  # in all counters
 
 
 _DETAILS = (
-    _Detail(400_000, 12_000, 40_000, 5_000),
-    _Detail(60_000, 3_000, 10_000, 1_000),
-    _Detail(8_000, 600, 2_000, 200),
-    _Detail(1_000, 120, 300, 40),
-    _Detail(120, 20, 0, 10),
+    _Detail(400_000, 12_000, 40_000, 5_000, 1_000, 40_000),
+    _Detail(60_000, 3_000, 10_000, 1_000, 400, 8_000),
+    _Detail(8_000, 600, 2_000, 200, 100, 2_000),
+    _Detail(1_000, 120, 300, 40, 20, 300),
+    _Detail(120, 20, 0, 10, 5, 40),
 )
 
 
@@ -64,6 +66,14 @@ class _Timeline(NamedTuple):
     threshold_ns: int
     folded: int
     omitted: int
+
+
+class _Counter(NamedTuple):
+    name: str
+    process: int
+    samples: int
+    steps: int
+    fields: list[float | str]
 
 
 class Section(NamedTuple):
@@ -105,16 +115,20 @@ def prepare(
 
     notes = *trace.notes, *trees.exact.notes, *notes_on_profiling(trees.frames)
     versions: list[bytes] = []
+    last_counters = None
     for detail in _DETAILS:
+        counters = _counters(trace, detail)
         if timeline.boxes > detail.boxes:
             timeline = fold(detail.boxes)
         elif versions and trees.size <= detail.paths and trees.calls <= detail.calls:
-            if all(len(table) <= detail.rows for table in tables):
+            if all(len(table) <= detail.rows for table in tables) and counters == last_counters:
                 continue
+        last_counters = counters
         data = {
             "figures": list(_figures(trace, span, trees.frames)),
             "notes": [printable(note) for note in (*notes, *left_out)],
             "origin": timeline.start,
+            "hasTimeline": bool(timeline.boxes or counters),
             "explanation": explained,
             "tree": trees.data(detail.paths, detail.calls, stylist),
             "tables": [_table(table, detail.rows) for table in tables],
@@ -123,12 +137,19 @@ def prepare(
             "span": span,
             "processes": processes,
             "styles": [stylist.of_box(box) for box in timeline.styles],
-            "legend": _legend(timeline),
+            "legend": _legend(timeline, counters, trace._counts["counters"]),
+            "counters": counters,
         }
         lines = [json.dumps(part, separators=(",", ":")) for part in (data, about_timeline)]
         versions.append(zlib.compress("\n".join([*lines, timeline.tracks]).encode(), 4))
     paths = list(map(os.path.abspath, files))
     return Section(title or os.path.basename(trace.path), paths, span, versions)
+
+
+def _counters(trace: Trace, detail: _Detail) -> list[_Counter]:
+    """Fold the counters. The page takes each as the array that a tuple becomes in JSON."""
+    folded = _timeline.fold_counters(trace._capsule, detail.counters, detail.steps)
+    return [_Counter(*each)._replace(name=shown(each[0])) for each in folded]
 
 
 def _table(table: Table, limit: int) -> dict[str, object]:
@@ -151,6 +172,7 @@ def _figures(trace: Trace, span_ns: int, frames: Sequence[Frame]) -> Iterator[tu
         ("Threads", len(trace._threads), 2),
         ("Ranges", trace._counts["ranges"], 1),
         ("Kernels", trace._counts["kernels"], 1),
+        ("Counters", trace._counts["counters"], 1),
     )
     yield from ((label, f"{count:,}") for label, count, least in counts if count >= least)
     shares = sorted(busy_ns / f.span_ns for f in frames if f.span_ns for _, busy_ns in f.gpus)
@@ -159,7 +181,7 @@ def _figures(trace: Trace, span_ns: int, frames: Sequence[Frame]) -> Iterator[tu
         yield label, " to ".join(dict.fromkeys(f"{s:.1%}" for s in (shares[0], shares[-1])))
 
 
-def _legend(timeline: _Timeline) -> str:
+def _legend(timeline: _Timeline, counters: Sequence[_Counter], counter_count: int) -> str:
     sentences = []
     if timeline.folded:
         threshold = duration(min(timeline.threshold_ns, timeline.end - timeline.start))
@@ -168,6 +190,14 @@ def _legend(timeline: _Timeline) -> str:
         )
     if timeline.omitted:
         sentences.append(f"{timeline.omitted:,} items are left out: they need too many rows.")
+    if any(counter.steps < counter.samples for counter in counters):
+        sentences.append(
+            "Close samples of a counter are folded into a band from lowest to highest."
+        )
+    if len(counters) < counter_count:
+        sentences.append(
+            f"Only the first {len(counters):,} of {counter_count:,} counters are shown."
+        )
     if sentences:
         sentences.append("For full detail, export a part with --start and --end, or to Perfetto.")
     return " ".join(sentences)

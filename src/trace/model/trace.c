@@ -38,6 +38,9 @@ void na_trace_free(na_trace *trace)
     free(trace->spans.spells);
     free(trace->facts);
     free(trace->payloads);
+    for (size_t i = 0; i < trace->counter_count; i++)
+        free(trace->counters[i].samples);
+    free(trace->counters);
     free(trace->open_rows);
     free(trace);
 }

@@ -1,4 +1,4 @@
-/* trace.h: a trace in memory: nested ranges, marks, threads, CUDA calls and GPU work.
+/* trace.h: a trace in memory: nested ranges, marks, counters, threads, CUDA calls and GPU work.
  *
  * Ownership: src/trace/read builds a trace, and na_trace_free releases all of it. Python holds
  * it in a capsule named NA_TRACE_CAPSULE, and everyone else borrows it.
@@ -96,6 +96,19 @@ typedef struct {
         double real;
     };
 } na_payload;
+
+typedef struct {
+    int64_t time;
+    double value; /* holds until the next sample; NaN also for one that was unavailable */
+} na_sample;
+
+/* An NVTX counter of one process, or one field of a group of counters. */
+typedef struct {
+    na_sample *samples; /* by time; at least one */
+    size_t sample_count;
+    na_string name; /* with its domain and its group, where the file has those */
+    uint32_t process;
+} na_counter;
 
 /* A call of the CUDA runtime or driver API. */
 typedef struct {
@@ -241,10 +254,12 @@ typedef struct {
     na_gpu_setup *setups;
     na_fact *facts;       /* by time; all but `task` and `spent` */
     na_payload *payloads; /* by row; read only on request */
+    na_counter *counters; /* grouped by process; read only on request */
     size_t label_count, process_count, thread_count, range_count, mark_count, task_count,
-        spent_count, cost_count, call_count, gpu_op_count, fact_count, payload_count, tag_count;
+        spent_count, cost_count, call_count, gpu_op_count, fact_count, payload_count, tag_count,
+        counter_count;
 
-    int64_t start, end; /* span of all ranges, marks, calls and GPU work; 0 and 0 for none */
+    int64_t start, end; /* span of all ranges, marks, samples, calls and GPU work, or 0 and 0 */
     bool per_domain;    /* each domain was nested apart */
 
     /* The time that was selected: none for all of it, one span for --start and --end, and any

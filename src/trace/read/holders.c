@@ -155,6 +155,12 @@ static int move_events(na_reader *reader, const turns *list, bool of_processes)
         if (!move_owner(&reader->gpu_processes, &op->process, op->start, list, true))
             return ENOMEM;
     }
+    /* Each holder registers counters of its own. A batch may be dated before its process began. */
+    for (size_t i = 0; of_processes && i < reader->raw_counter_count; i++) {
+        na_raw_counter *counter = &reader->raw_counters[i];
+        counter->process =
+            holder_at(list, counter->process, counter->samples[counter->count - 1].time);
+    }
     return 0;
 }
 

@@ -88,6 +88,16 @@ static na_string name_of(const resolver *self, const uint64_t *raw, uint32_t cat
     return na_keys_find(&self->named, key, NAME_KEY_WIDTH, &number) ? self->names[number] : 0;
 }
 
+static void name_domains_of_counters(const resolver *self)
+{
+    for (size_t i = 0; i < self->reader->raw_counter_count; i++) {
+        na_raw_counter *counter = &self->reader->raw_counters[i];
+        uint64_t raw[] = {
+            [NA_RAW_PROCESS] = counter->process, [NA_RAW_DOMAIN] = counter->domain_id};
+        counter->domain = name_of(self, raw, 0);
+    }
+}
+
 static bool filters_names(const resolver *self)
 {
     const na_filter *filter = &self->reader->options->name;
@@ -340,6 +350,7 @@ int na_resolve_labels(na_reader *reader)
                     : ENOMEM;
     if (!error)
         error = run_passes(&self, naming, NA_COUNT(naming));
+    name_domains_of_counters(&self);
     if (!error && self.has_snapshot)
         error = na_add_running_calls(reader);
     if (!error)

@@ -66,6 +66,10 @@ static int measure_span(na_reader *reader)
         widen(trace, trace->calls[i].start, trace->calls[i].end);
     for (size_t i = 0; i < trace->gpu_op_count; i++)
         widen(trace, trace->gpu_ops[i].start, trace->gpu_ops[i].end);
+    for (size_t i = 0; i < trace->counter_count; i++) {
+        const na_counter *counter = &trace->counters[i];
+        widen(trace, counter->samples[0].time, counter->samples[counter->sample_count - 1].time);
+    }
     if (trace->start > trace->end)
         trace->start = trace->end = 0;
     return 0;
@@ -96,6 +100,9 @@ static void free_reader(na_reader *reader)
     na_keys_free(&reader->gpu_processes);
     free(reader->wanted_threads);
     free(reader->wanted_processes);
+    for (size_t i = 0; i < reader->raw_counter_count; i++)
+        free(reader->raw_counters[i].samples);
+    free(reader->raw_counters);
     free(reader->cuts);
     free(reader->joined);
     na_trace_free(reader->trace);
@@ -105,11 +112,12 @@ int na_read(const char *path, const na_read_options *options, na_job *job, na_tr
             na_read_outcome *outcome)
 {
     static int (*const steps[])(na_reader *) = {
-        check_schema,      read_strings,       na_read_captures,  na_select_time,
-        na_read_events,    na_read_cuda,       na_resolve_labels, na_list_threads,
-        na_collect_facts,  na_collect_periods, na_select_threads, na_collect_costs,
-        na_collect_marks,  na_gather_ranges,   na_link_cuda,      na_nest_ranges,
-        na_label_launches, na_keep_overlap,    measure_span,
+        check_schema,     read_strings,      na_read_captures,   na_select_time,
+        na_read_events,   na_read_cuda,      na_read_counters,   na_resolve_labels,
+        na_list_threads,  na_collect_facts,  na_collect_periods, na_select_threads,
+        na_collect_costs, na_collect_marks,  na_gather_ranges,   na_link_cuda,
+        na_nest_ranges,   na_label_launches, na_keep_overlap,    na_select_counters,
+        measure_span,
     };
     *outcome = (na_read_outcome){0};
     na_reader reader = {.path = path, .options = options, .job = job, .outcome = outcome};

@@ -29,6 +29,7 @@ enum {
     NA_PART_GRAPHS = 16,
     NA_PART_SETUPS = 32,
     NA_PART_LAUNCHED_IN = 64, /* that field of GPU work */
+    NA_PART_COUNTERS = 128,
 };
 
 /* nsys's --filter-time and --filter-nvtx: keep, whole, each event that overlaps a span of time. GPU
@@ -69,9 +70,10 @@ typedef struct {
 } na_read_options;
 
 typedef struct {
-    size_t repaired;   /* ranges whose times were on the system clock */
-    size_t backwards;  /* ranges that ended before they started, and now take no time */
-    size_t unfiltered; /* ranges in the file */
+    size_t repaired;         /* ranges whose times were on the system clock */
+    size_t backwards;        /* ranges that ended before they started, and now take no time */
+    size_t unfiltered;       /* ranges in the file */
+    size_t unplaced_samples; /* of counters, left out since they lack a time or a process */
     na_overlap_outcome overlap;
     char problem[256]; /* what is wrong, if the file is refused */
 } na_read_outcome;

@@ -89,6 +89,16 @@ typedef struct {
     bool automatic_only;
 } na_cut;
 
+/* A counter as the file has it. */
+typedef struct {
+    na_sample *samples; /* by time; at least one */
+    size_t count, capacity;
+    uint64_t process;   /* its global id */
+    uint64_t place;     /* orders counters as the file lists them */
+    uint64_t domain_id; /* NA_NO_VALUE if the file does not say */
+    na_string domain, group, field;
+} na_raw_counter;
+
 /* A capture's span on the file's clock, and by how much the system's clock is ahead of that one.
  * Where the file does not say, the end is NA_TIME_LIMIT and the offset 0. */
 typedef struct {
@@ -115,6 +125,8 @@ struct na_reader {
     bool filters_automatic; /* a filter drops some automatic ranges */
     na_cut *cuts;           /* by process, then by time */
     size_t cut_count;
+    na_raw_counter *raw_counters;
+    size_t raw_counter_count;
     /* What the overlap filter keeps, once na_choose_overlap has run. Without one, that is all. */
     struct {
         int64_t start, end, last_event;
@@ -129,6 +141,7 @@ int na_read_captures(na_reader *reader);   /* capture.c: when the capture ran */
 int na_select_time(na_reader *reader);     /* spans.c: the trace's spans */
 int na_read_events(na_reader *reader);     /* events.c: fills the parts */
 int na_read_cuda(na_reader *reader);       /* cuda.c: calls and GPU work, as stored */
+int na_read_counters(na_reader *reader);   /* counters.c: the raw counters */
 int na_resolve_labels(na_reader *reader);  /* labels.c: the parts' meanings, and the labels */
 int na_list_threads(na_reader *reader);    /* threads.c: threads and processes, with names */
 int na_collect_facts(na_reader *reader);   /* facts.c: facts and cuts */
@@ -141,6 +154,7 @@ int na_link_cuda(na_reader *reader);       /* launches.c: which call launched wh
 int na_nest_ranges(na_reader *reader);     /* nest.c: order, cuts, parents, and calls' ranges */
 int na_label_launches(na_reader *reader);  /* launched_in.c: the range around each launch */
 int na_keep_overlap(na_reader *reader); /* overlap.c: drops the rest, then links and nests again */
+int na_select_counters(na_reader *reader); /* counters.c: those that the filters keep */
 
 /* running.c, for labels.c, once that knows the facts: adds ranges, and their raw labels. */
 int na_add_running_calls(na_reader *reader);
@@ -172,6 +186,11 @@ static inline bool na_keeps_thread(const na_reader *reader, uint64_t global_id)
     return ((global_id ^ reader->overlap.owner) & reader->overlap.owner_mask) == 0;
 }
 
+static inline bool na_keeps_process(const na_reader *reader, uint64_t global_id)
+{
+    return !NA_PROCESS_OF((global_id ^ reader->overlap.owner) & reader->overlap.owner_mask);
+}
+
 /* True if the overlap filter keeps an event of the thread with this global id. */
 static inline bool na_overlaps(const na_reader *reader, uint64_t global_id, int64_t start,
                                int64_t end)
@@ -188,9 +207,8 @@ static inline bool na_call_overlaps(const na_reader *reader, const na_call *call
 /* GPU work has no thread, and stays if it is of the same process. */
 static inline bool na_work_overlaps(const na_reader *reader, const na_gpu_op *op)
 {
-    uint64_t difference = reader->trace->processes[op->process].global_id ^ reader->overlap.owner;
     return na_overlaps_time(reader, op->start, op->end) &&
-           !NA_PROCESS_OF(difference & reader->overlap.owner_mask);
+           na_keeps_process(reader, reader->trace->processes[op->process].global_id);
 }
 
 static inline unsigned na_part_of_work(na_gpu_kind kind)

@@ -56,6 +56,8 @@ static bool meet_all(const na_reader *reader, na_keys *threads, na_keys *process
         fits = meet(processes, NA_PROCESS_OF(threads->words[i]));
     for (size_t i = 0; fits && i < reader->gpu_processes.count; i++)
         fits = meet(processes, reader->gpu_processes.words[i]);
+    for (size_t i = 0; fits && i < reader->raw_counter_count; i++)
+        fits = meet(processes, reader->raw_counters[i].process);
     return fits;
 }
 

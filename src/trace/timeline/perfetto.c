@@ -4,6 +4,8 @@
 #include "trace/timeline/protobuf.h"
 #include "trace/timeline/walk.h"
 
+#include <math.h>
+
 /* Field numbers and values of Perfetto's protos/perfetto/trace/perfetto_trace.proto. */
 enum {
     TRACE_PACKET = 1,
@@ -22,6 +24,7 @@ enum {
     TRACK_PROCESS = 3,
     TRACK_THREAD = 4,
     TRACK_PARENT_UUID = 5,
+    TRACK_COUNTER = 8,
     PROCESS_PID = 1,
     PROCESS_NAME = 6,
     THREAD_PID = 1,
@@ -34,11 +37,14 @@ enum {
     EVENT_NAME_IID = 10,
     EVENT_TRACK_UUID = 11,
     EVENT_CATEGORIES = 22,
+    EVENT_NAME = 23,
+    EVENT_COUNTER_VALUE = 44, /* the one that is a double */
     EVENT_FLOW_IDS = 47,
     EVENT_TERMINATING_FLOW_IDS = 48,
     TYPE_SLICE_BEGIN = 1,
     TYPE_SLICE_END = 2,
     TYPE_INSTANT = 3,
+    TYPE_COUNTER = 4,
 
     ANNOTATION_BOOL = 2,
     ANNOTATION_INT = 4,
@@ -291,6 +297,58 @@ static int leave(void *context, const na_item *item, size_t depth)
     return end_packet(self, packet);
 }
 
+/* A counter's track has its finite values. The others would spoil its scale, so they are instants
+ * on a second track. */
+static int describe_counter(writer *self, const na_counter *counter, bool is_finite)
+{
+    na_output *out = &self->packets;
+    size_t packet = begin_packet(self);
+    size_t descriptor = na_proto_begin(out, PACKET_TRACK_DESCRIPTOR);
+    na_proto_integer(out, TRACK_UUID, self->uuid);
+    na_proto_integer(out, TRACK_PARENT_UUID, counter->process + 1ULL);
+    size_t name = na_proto_begin(out, TRACK_NAME);
+    na_put_text(out, na_trace_text(self->trace, counter->name));
+    na_put_text(out, is_finite ? "" : " (not finite)");
+    na_proto_end(out, name);
+    if (is_finite)
+        na_proto_end(out, na_proto_begin(out, TRACK_COUNTER));
+    na_proto_end(out, descriptor);
+    return end_packet(self, packet);
+}
+
+static int put_sample(writer *self, const na_sample *sample)
+{
+    na_output *out = &self->packets;
+    double value = sample->value;
+    size_t packet = begin_packet(self);
+    size_t event = begin_event(self, sample->time, isfinite(value) ? TYPE_COUNTER : TYPE_INSTANT);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (isfinite(value))
+        na_proto_fixed64(out, EVENT_COUNTER_VALUE, bits);
+    else
+        na_proto_text(out, EVENT_NAME, isnan(value) ? "no value" : value > 0 ? "inf" : "-inf");
+    na_proto_end(out, event);
+    return end_packet(self, packet);
+}
+
+/* Writes the next track, unless the counter has no sample for it. */
+static int write_counter(writer *self, const na_counter *counter, bool is_finite, na_job *job)
+{
+    self->uuid++;
+    int error = 0;
+    for (size_t i = 0, written = 0; i < counter->sample_count && !error; i++) {
+        if ((isfinite(counter->samples[i].value) != 0) != is_finite)
+            continue;
+        if (written == 0)
+            error = describe_counter(self, counter, is_finite);
+        if (!error)
+            error =
+                na_job_tick(job, written++) ? put_sample(self, &counter->samples[i]) : ECANCELED;
+    }
+    return error;
+}
+
 static int write_all(writer *self, const na_layout *layout, const char *const *process_names,
                      na_job *job)
 {
@@ -306,12 +364,21 @@ static int write_all(writer *self, const na_layout *layout, const char *const *p
     int error = end_packet(self, packet);
     for (uint32_t i = 0; i < trace->process_count && !error; i++)
         error = describe_process(self, i, process_names[i]);
-    na_job_stage(job, "Writing", layout->item_count);
+    size_t total = layout->item_count;
+    for (size_t i = 0; i < trace->counter_count; i++)
+        total += trace->counters[i].sample_count;
+    na_job_stage(job, "Writing", total);
+    self->uuid = trace->process_count;
     for (size_t i = 0; i < layout->track_count && !error; i++) {
-        self->uuid = trace->process_count + 1 + i;
+        self->uuid++;
         error = describe_track(self, layout, &layout->tracks[i]);
         if (!error)
             error = na_track_walk(layout, &layout->tracks[i], enter, leave, self, job);
+    }
+    for (size_t i = 0; i < trace->counter_count && !error; i++) {
+        error = write_counter(self, &trace->counters[i], true, job);
+        if (!error)
+            error = write_counter(self, &trace->counters[i], false, job);
     }
     return error ? error : send_packets(self);
 }

@@ -112,7 +112,7 @@ class App {
     for (const [View, tab] of this.tabs) tab.hidden = !offered.includes(View);
     const { wanted } = this;
     if (offered.length) this.showView(offered.includes(wanted) ? wanted : offered[0]);
-    else this.showMessage("This trace has no ranges, CUDA calls or GPU work.");
+    else this.showMessage("This trace has no ranges, counters, CUDA calls or GPU work.");
     this.wanted = wanted;
     if (hadFocus) this.view?.root.focus();
     document.body.ariaBusy = false;

@@ -33,6 +33,16 @@ export function count(value) {
   return NUMBERS.format(value);
 }
 
+/** The value of a counter, which may be of any size. */
+export function reading(value) {
+  if (Number.isNaN(value)) return "none (NaN or unavailable)";
+  if (!Number.isFinite(value) || Number.isSafeInteger(value)) return count(value);
+  const size = Math.abs(value);
+  if (size >= 1e3 && size < 1e15) return count(value);
+  const rounded = Number(value.toPrecision(6));
+  return size >= 1e-4 && size < 1e3 ? `${rounded}` : rounded.toExponential();
+}
+
 export function percent(part, whole) {
   return `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
 }

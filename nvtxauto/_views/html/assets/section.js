@@ -30,7 +30,7 @@ export async function loadSection(index) {
     tables: data.tables,
     trees: data.tree.views.map((view) => new CallTree(view, data.tree.columns, treeStyles)),
     treeLegend: data.tree.legend,
-    hasTimeline: timelineLines[1] !== "[]",
+    hasTimeline: data.hasTimeline,
     get timeline() {
       if (!timeline) {
         const [about, tracks] = timelineLines.map((line) => JSON.parse(line));

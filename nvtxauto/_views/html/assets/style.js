@@ -8,7 +8,16 @@ const LAYER_END = /[^.]+(\.\d+)* \([^()]*\)$/;
 const INSTANCE_NUMBERS = /\d+/g;
 
 // Hues of the kinds that always look alike. Libraries and manual ranges get the others.
-const HUES = { own: 215, layer: 170, kernel: 145, collective: 25, memory: 300, call: 42, wait: 4 };
+const HUES = {
+  own: 215,
+  layer: 170,
+  kernel: 145,
+  collective: 25,
+  memory: 300,
+  call: 42,
+  wait: 4,
+  counter: 215,
+};
 const OTHER_HUES = [100, 268, 180, 335, 68, 195, 245];
 const GREY_KINDS = new Set(["heading", "rest", "other"]);
 

@@ -5,7 +5,7 @@ import { clamp, element } from "./dom.js";
 import { isDark } from "./style.js";
 
 export const ROW_HEIGHT = 19;
-const THEME_COLORS = ["text", "faint", "line", "page", "raised", "accent", "gpu", "idle"];
+const THEME_COLORS = ["text", "faint", "line", "page", "raised", "accent", "gpu", "idle", "alert"];
 
 export class Surface {
   /** `paint()` draws everything. `describeAt(x, y)` gives the tooltip for a point, or nothing. */

@@ -2,6 +2,7 @@
 // Times count from the start of the trace. A box is a row and an index into its arrays.
 
 import { callFacts } from "./calls_plot.js";
+import { Counter } from "./counter.js";
 import { count, duration, moment, quantity } from "./format.js";
 
 const [STACK, STREAM] = [0, 4];
@@ -96,23 +97,36 @@ class Activity {
 }
 
 export class Timeline {
-  constructor({ span, origin, processes, legend }, tracks, styles) {
+  constructor({ span, origin, processes, legend, counters }, tracks, styles) {
     this.span = Math.max(1, span);
     this.origin = origin;
     this.legend = legend;
     const lastCalls = styles.map(() => 0);
-    this.tracks = tracks.map(({ title, kind, process, thread, device, boxes }) => {
-      const track = { title, process, thread, device };
-      track.place = processes.length > 1 ? processes[process] : "";
+    const placeOf = (process) => (processes.length > 1 ? processes[process] : "");
+    const boxTracks = tracks.map(({ title, kind, process, thread, device, boxes }) => {
+      const track = { title, process, thread, device, place: placeOf(process) };
       track.isStream = kind === STREAM;
       track.isStack = kind === STACK;
       track.rows = unpackRows(track, boxes, styles, lastCalls);
       return track;
     });
-    // Stacks are deep, so a process's streams go above them.
-    this.tracks.sort((a, b) => a.process - b.process || b.isStream - a.isStream);
+    const lastHeardOf = processes.map(() => 0);
+    for (const { process, rows } of boxTracks) {
+      for (const { ends } of rows)
+        lastHeardOf[process] = Math.max(lastHeardOf[process], ends.at(-1) ?? 0);
+    }
+    const counterTracks = counters.map(([title, process, , , fields]) => {
+      const track = { title, process, place: placeOf(process) };
+      track.counter = new Counter(track, fields, lastHeardOf[process]);
+      track.rows = [track.counter.row];
+      return track;
+    });
+    // Stacks are deep, so a process's streams and counters go above them.
+    const rank = ({ isStream, counter }) => (isStream ? 0 : counter ? 1 : 2);
+    this.tracks = [...boxTracks, ...counterTracks];
+    this.tracks.sort((a, b) => a.process - b.process || rank(a) - rank(b));
     const size = (track) => track.rows.reduce((sum, row) => sum + row.starts.length, 0);
-    this.fullest = this.tracks.reduce((a, b) => (size(b) > size(a) ? b : a));
+    this.fullest = boxTracks.reduce((a, b) => (size(b) > size(a) ? b : a), { rows: [] });
     this.rows = this.tracks.flatMap((track) => track.rows);
     this.streamRows = this.rows.filter((row) => row.track.isStream);
     const devices = [...new Set(this.streamRows.map((row) => row.track.device))];
@@ -208,11 +222,12 @@ export class Timeline {
     return boxes;
   }
 
-  /** The boxes whose style passes `test`, the longest first. */
+  /** The boxes whose style passes `test`, the longest first. Of a counter, only its first step. */
   find(test) {
     const boxes = [];
     for (const row of this.rows) {
       row.styles.forEach((style, index) => {
+        if (index && row.track.counter) return;
         if (test(style)) boxes.push({ row, index, length: row.ends[index] - row.starts[index] });
       });
     }
@@ -221,6 +236,7 @@ export class Timeline {
   }
 
   describe({ row, index }) {
+    if (row.track.counter) return row.track.counter.describe(index, this.origin);
     const [start, end, style] = [row.starts[index], row.ends[index], row.styles[index]];
     const extra = row.extras[index];
     const facts = [["Start", moment(start + this.origin, (end - start) / 100)]];

@@ -11,8 +11,14 @@ const RULER_HEIGHT = 22;
 const ACTIVITY_HEIGHT = 34;
 const TITLE_HEIGHT = 20;
 const SQUEEZED_HEIGHT = 48;
+const COUNTER_HEIGHT = 44;
 const TICK_SPACING = 130;
 const ARROW_LIMIT = 60;
+
+/** The first box of a row that touches a stretch of time, and the first that lies after it. */
+function boxesBetween({ starts, ends }, from, to) {
+  return [firstAtLeast(ends, from), firstAtLeast(starts, Math.floor(to) + 1)];
+}
 
 export class TimelinePainter {
   constructor(timeline, surface) {
@@ -30,6 +36,7 @@ export class TimelinePainter {
     for (const track of this.timeline.tracks) {
       const rows = track.squeezed ? track.rows.length : this.rowsInView(track);
       track.rowHeight = track.squeezed ? Math.min(4, SQUEEZED_HEIGHT / rows) : ROW_HEIGHT;
+      if (track.counter) track.rowHeight = track.squeezed ? COUNTER_HEIGHT / 4 : COUNTER_HEIGHT;
       track.top = top;
       top = track.bottom = top + TITLE_HEIGHT + Math.ceil(rows * track.rowHeight) + 3;
     }
@@ -60,7 +67,10 @@ export class TimelinePainter {
     if (depth < 0) return { track, isTitle: true };
     const row = track.rows[depth];
     const reach = this.timeAt(3) - this.from;
-    return { track, box: row && this.timeline.nearest(row, this.timeAt(x), reach) };
+    if (!row?.track.counter)
+      return { track, box: row && this.timeline.nearest(row, this.timeAt(x), reach) };
+    const steps = boxesBetween(row, this.timeAt(x - 3), this.timeAt(x + 3));
+    return { track, box: track.counter.nearest(...steps, top - this.topOf(row)) };
   }
 
   /** `links` are pairs of boxes, from a launch to its GPU work. `sweep` is a pair of x. */
@@ -74,6 +84,10 @@ export class TimelinePainter {
       surface.fill(surface.colors.raised, this.xOf(time), 0, 1, height);
     for (const track of this.timeline.tracks) {
       if (track.bottom < scroll || track.top > scroll + height) continue;
+      if (track.counter) {
+        this.paintCounter(track, query);
+        continue;
+      }
       this.paintTitle(track, track.top - scroll);
       for (const row of track.rows) {
         const top = this.topOf(row) - scroll;
@@ -100,13 +114,22 @@ export class TimelinePainter {
     return { step, times: Array.from({ length }, (_, index) => first + index * step) };
   }
 
-  paintTitle(track, top) {
+  paintTitle(track, top, detail = "") {
     const { surface } = this;
     const { raised, text, faint } = surface.colors;
     const middle = top + TITLE_HEIGHT / 2;
     surface.fill(raised, 0, top, surface.right, TITLE_HEIGHT - 2);
     const used = surface.write(`${track.squeezed ? "▸" : "▾"}  ${track.title}`, text, 6, middle);
-    surface.write(track.place, faint, used + 18, middle);
+    surface.write([detail, track.place].filter(Boolean).join("    "), faint, used + 18, middle);
+  }
+
+  /** A counter is scaled to the values in view, and its title says what they are. */
+  paintCounter(track, query) {
+    const { counter } = track;
+    const { scroll } = this.surface;
+    const values = counter.fit(...boxesBetween(counter.row, this.from, this.to), this.from);
+    this.paintTitle(track, track.top - scroll, values);
+    counter.paint(this.surface, this.xOf, this.topOf(counter.row) - scroll, query);
   }
 
   paintRow({ track, starts, ends, styles, counts, extras }, top, query) {

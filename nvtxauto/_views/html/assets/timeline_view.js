@@ -295,9 +295,9 @@ export class TimelineView {
     const pattern = name.replaceAll("*", "0");
     const fits = (other) =>
       other.startsWith(name) || other.replace(/\b\d+\b|(?<=_)\d+(?=_)/g, "0").startsWith(pattern);
-    const box =
-      this.timeline.find((style) => style.name === name)[0] ??
-      this.timeline.find((style) => fits(style.name))[0];
+    const longest = (test) =>
+      this.timeline.find((style) => style.kind !== "counter" && test(style.name))[0];
+    const box = longest((other) => other === name) ?? longest(fits);
     if (box) this.goToBox(box);
     return Boolean(box);
   }

@@ -89,9 +89,10 @@ static PyObject *read_trace(const char *path, const na_read_options *options, Py
         return NULL;
     }
     const na_overlap_outcome *overlap = &outcome.overlap;
-    return Py_BuildValue("N{snsnsnsn}(LLInnnnn)", capsule, "clock", (Py_ssize_t)outcome.repaired,
+    return Py_BuildValue("N{snsnsnsnsn}(LLInnnnn)", capsule, "clock", (Py_ssize_t)outcome.repaired,
                          "backwards", (Py_ssize_t)outcome.backwards, "unfiltered",
                          (Py_ssize_t)outcome.unfiltered, "open", (Py_ssize_t)trace->open_count,
+                         "unplaced", (Py_ssize_t)outcome.unplaced_samples,
                          (long long)overlap->start, (long long)overlap->end, overlap->parts,
                          (Py_ssize_t)overlap->reaching, (Py_ssize_t)overlap->ran_later,
                          (Py_ssize_t)overlap->launched_before, (Py_ssize_t)overlap->threads,
@@ -138,11 +139,11 @@ static PyObject *count_items(const na_trace *trace)
     Py_ssize_t ranges = (Py_ssize_t)trace->range_count;
     Py_ssize_t calls = (Py_ssize_t)trace->call_count, kernels = kinds[NA_GPU_KERNEL];
     Py_ssize_t memory = kinds[NA_GPU_MEMCPY] + kinds[NA_GPU_MEMSET];
-    return Py_BuildValue("{snsnsnsnsnsnsnsnsnsn}", "ranges", ranges, "push_pop", push_pop,
-                         "start_end", ranges - push_pop, "marks", (Py_ssize_t)trace->mark_count,
-                         "calls", calls, "kernels", kernels, "memory", memory, "work",
-                         kernels + memory, "cuda", calls + kernels + memory, "gpu_ops",
-                         (Py_ssize_t)trace->gpu_op_count);
+    return Py_BuildValue(
+        "{snsnsnsnsnsnsnsnsnsnsn}", "ranges", ranges, "push_pop", push_pop, "start_end",
+        ranges - push_pop, "marks", (Py_ssize_t)trace->mark_count, "calls", calls, "kernels",
+        kernels, "memory", memory, "work", kernels + memory, "cuda", calls + kernels + memory,
+        "gpu_ops", (Py_ssize_t)trace->gpu_op_count, "counters", (Py_ssize_t)trace->counter_count);
 }
 
 PyObject *na_python_contents(PyObject *module, PyObject *capsule)

@@ -5,6 +5,9 @@
 #include "trace/timeline/fold.h"
 #include "trace/timeline/perfetto.h"
 #include "trace/timeline/speedscope.h"
+#include "trace/timeline/steps.h"
+
+#include <math.h>
 
 /* Returns a list of make(trace, entry) for `count` entries of `size` bytes, or NULL. */
 static PyObject *list_of(const na_trace *trace, const void *entries, size_t count, size_t size,
@@ -192,11 +195,63 @@ static PyObject *fold(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
+/* JSON has no number for what is not finite. Python and JavaScript both read these texts. */
+static PyObject *make_value(double value)
+{
+    if (!isfinite(value))
+        return PyUnicode_FromString(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+    bool is_whole = value == floor(value) && fabs(value) < 0x1p53;
+    return is_whole ? PyLong_FromDouble(value) : PyFloat_FromDouble(value);
+}
+
+static PyObject *make_steps(const na_step *steps, size_t count, int64_t previous)
+{
+    PyObject *fields = PyList_New(0);
+    for (const na_step *step = steps; fields && step < steps + count; previous = step++->start) {
+        na_python_append(&fields, PyLong_FromLongLong(step->start - previous));
+        na_python_append(&fields, make_value(step->last));
+        na_python_append(&fields, PyLong_FromSize_t(step->count));
+        if (step->count == 1)
+            continue;
+        na_python_append(&fields, PyLong_FromLongLong(step->end - step->start));
+        na_python_append(&fields, make_value(step->low));
+        na_python_append(&fields, make_value(step->high));
+        na_python_append(&fields, PyLong_FromSize_t(step->missing));
+    }
+    return fields;
+}
+
+static PyObject *fold_counters(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *capsule;
+    unsigned counter_limit, step_limit;
+    if (!PyArg_ParseTuple(arguments, "OII", &capsule, &counter_limit, &step_limit))
+        return NULL;
+    const na_trace *trace = na_python_trace(capsule);
+    if (!trace)
+        return NULL;
+    size_t count = trace->counter_count < counter_limit ? trace->counter_count : counter_limit;
+    size_t most = na_steps_share(trace, count, step_limit);
+    na_step *steps = malloc(most * sizeof *steps);
+    PyObject *counters = steps ? PyList_New(0) : PyErr_NoMemory();
+    for (size_t i = 0; counters && i < count; i++) {
+        const na_counter *counter = &trace->counters[i];
+        size_t used = na_steps_of(counter, most, steps);
+        na_python_append(&counters,
+                         Py_BuildValue("NInnN", na_python_text(trace, counter->name),
+                                       counter->process, (Py_ssize_t)counter->sample_count,
+                                       (Py_ssize_t)used, make_steps(steps, used, trace->start)));
+    }
+    free(steps);
+    return counters;
+}
+
 static PyMethodDef functions[] = {
     {"write_perfetto", write_perfetto, METH_VARARGS, NULL},
     {"write_speedscope_profiles", write_speedscope_profiles, METH_VARARGS, NULL},
     {"call_graph", call_graph, METH_VARARGS, NULL},
     {"fold", fold, METH_VARARGS, NULL},
+    {"fold_counters", fold_counters, METH_VARARGS, NULL},
     {"labels", na_python_labels, METH_O, NULL},
     {"number_calls", na_python_number_calls, METH_VARARGS, NULL},
     {"plot_calls", na_python_plot_calls, METH_VARARGS, NULL},
