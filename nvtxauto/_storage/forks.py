@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 
 from nvtxauto._base.errors import TraceError
+from nvtxauto._storage import counters
 from nvtxauto._storage.merge import Merge
 from nvtxauto._storage.spool import Conversion
 
@@ -19,16 +20,18 @@ SELECT
 """
 _MOVED = {
     "start": "start + :time",
+    "timestamp": "timestamp + :time",
     "end": "min(end + :time, :duration)",
     **{name: f"{name} + :machine" for name in ("globalTid", "endGlobalTid", "globalPid")},
 }
 # As in nsys, what began outside the capture is absent, but for names and descriptions.
-_KEPT = """
+_KEPT_EVENTS = """
 start + :time BETWEEN 0 AND :duration OR eventType IN (33, 39, 75) OR eventType = 34 AND textId IN (
     SELECT id FROM other.StringIds
     WHERE value GLOB '1\tfunction\t*' OR value GLOB '1\tdomain\t*' OR value GLOB '1\tprocess\t*'
 )
 """
+_KEPT = {"NVTX_EVENTS": _KEPT_EVENTS, counters.EVENTS: "timestamp + :time BETWEEN 0 AND :duration"}
 # A `cut` fact for each process with a range that outlasted the capture.
 _CUTS = """
 INSERT INTO main.NVTX_EVENTS (start, eventType, text, globalTid, domainId)
@@ -51,7 +54,7 @@ def add_trace(trace: str, export: str, conversion: Conversion) -> None:
             shifts = dict(merge.database.execute(_SHIFTS).fetchone())
             if None in shifts.values():
                 raise sqlite3.DataError("it does not say when its capture began")
-            merge.database.execute(_CUTS, merge.copy(shifts, _MOVED, {"NVTX_EVENTS": _KEPT}))
+            merge.database.execute(_CUTS, merge.copy(shifts, _MOVED, _KEPT))
     except sqlite3.Error as error:
         raise TraceError(
             f"cannot add the forked processes to {export}: {error}. Their spool is kept, and "

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from nvtxauto._storage import counters
 from nvtxauto._storage.database import address
 
 _COPIED = (
@@ -21,11 +22,12 @@ _NEW_ROWS = {
     "PROCESSES": "pid NOT IN (SELECT pid FROM main.PROCESSES WHERE pid NOT NULL)",
     "TARGET_INFO_GPU": "id NOT IN (SELECT id FROM main.TARGET_INFO_GPU)",
 }
-_STRING_COLUMNS = ("textId", "nameId", "demangledName", "shortName", "mangledName", "jsonTextId")
+_STRING_COLUMNS = "textId nameId demangledName shortName mangledName jsonTextId fieldNameId".split()
 _MOVED = {
     **{name: f"(SELECT new FROM string_ids WHERE old = {name})" for name in _STRING_COLUMNS},
     "domainId": "CASE domainId WHEN 0 THEN 0 ELSE domainId + :domain END",
     "correlationId": "correlationId + :correlation",
+    **{name: f"{name} + :{name}" for name in counters.IDS},
 }
 _SET_UP = """
 PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;
@@ -54,6 +56,7 @@ class Merge:
         self.database.row_factory = sqlite3.Row
         self._last_domain: int | None = None
         self._last_correlation = -1
+        self._last_generic_ids: dict[str, int] = {}
         self.database.executescript(_SET_UP)
 
     def close(self) -> None:
@@ -91,7 +94,7 @@ class Merge:
     def copy(
         self, values: Mapping[str, object], moved: Mapping[str, str], kept: Mapping[str, str]
     ) -> dict[str, object]:
-        """Copy the other's rows. The ids of strings, domains and launches move past the trace's.
+        """Copy the other's rows. Ids of strings, domains, launches and counters move past ours.
 
         `moved` has further expressions by column, and `kept` conditions by table. Their parameters
         are `values`, which are returned with the shifts of the ids added.
@@ -99,24 +102,44 @@ class Merge:
         tables = [table for glob in _COPIED for table in self.tables(glob)]
         if not self.tables("StringIds"):
             raise sqlite3.DataError("it is not a trace")
+        of_counters = self._counter_rows(kept.get(counters.EVENTS, "1"))
+        tables += of_counters
         for table in "StringIds", *tables:
             self._make_room(table)
         values = {**values, **self._shift_ids()}
+        if of_counters:
+            values.update(self._shift_generic_ids())
         if "correlationId" not in moved:
             values["correlation"] = self._shift_correlations()
         for statement in _ADD_STRINGS:
             self.database.execute(statement, values)
-        moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept}
+        moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept, **of_counters}
         for table in tables:
-            columns = self.columns(table, "other")
+            columns = dict.fromkeys(self._required(table) if table in of_counters else (), "0")
+            columns.update((name, moved.get(name, name)) for name in self.columns(table, "other"))
             verb = "INSERT OR IGNORE" if table.startswith("ENUM_") else "INSERT"
             self.database.execute(
                 f"{verb} INTO main.{table} ({', '.join(columns)}) "
-                f"SELECT {', '.join(moved.get(name, name) for name in columns)} "
+                f"SELECT {', '.join(columns.values())} "
                 f"FROM other.{table} WHERE {kept.get(table, 1)}",
                 values,
             )
         return values
+
+    def _counter_rows(self, on_samples: str) -> dict[str, str]:
+        """Return a condition for each table of counters, or nothing if the other has none."""
+        if any(
+            needed - set(self.columns(name, "other")) for name, needed in counters.LINKS.items()
+        ):
+            return {}
+        conditions, types = counters.conditions("other", on_samples), counters.IDS["typeId"]
+        any_type = f"SELECT EXISTS (SELECT 1 FROM other.{types} WHERE {conditions[types]})"
+        return conditions if self.value(any_type) else {}
+
+    def _required(self, table: str) -> list[str]:
+        """Return the columns that cannot be NULL. The recorder does not write all of nsys's."""
+        query = """SELECT name FROM pragma_table_info(?, 'main') WHERE "notnull" """
+        return [name for (name,) in self.database.execute(query, (table,)) if name.isidentifier()]
 
     def _make_room(self, table: str) -> None:
         """nsys leaves out the tables that have no rows, and each version has other columns."""
@@ -145,6 +168,20 @@ class Merge:
             "domain": self._last_domain,
         }
         self._last_domain += self._highest_domain("other")
+        return shifts
+
+    def _shift_generic_ids(self) -> dict[str, int]:
+        shifts = {}
+        for name, table in counters.IDS.items():
+            low, high = (f"CAST(ifnull({bound}({name}), 0) AS INTEGER)" for bound in ("min", "max"))
+            last = self._last_generic_ids.get(name) or self.value(
+                f"SELECT {high} FROM main.{table}"
+            )
+            first, most = self.database.execute(
+                f"SELECT {low}, {high} FROM other.{table}"
+            ).fetchone()
+            shifts[name] = max(0, last + 1 - first)
+            self._last_generic_ids[name] = most + shifts[name]
         return shifts
 
     def _shift_correlations(self) -> int:

@@ -8,6 +8,7 @@ from contextlib import closing
 
 from nvtxauto._base.errors import TraceError
 from nvtxauto._base.text import printable
+from nvtxauto._storage import counters
 from nvtxauto._storage import spool as spools
 from nvtxauto._storage.database import first_value
 from nvtxauto._storage.merge import Merge
@@ -66,11 +67,14 @@ def join(
 
 
 def drop_ranges(trace: str, pids: Collection[int]) -> None:
-    """Delete the ranges and facts of some processes from an export of nsys."""
-    if pids and first_value(trace, "SELECT 1 FROM NVTX_EVENTS"):
-        theirs = f"globalTid >> 24 & 0xFFFFFF IN ({', '.join(map(str, pids))})"
-        with closing(sqlite3.connect(trace)) as database, database:
-            database.execute(f"DELETE FROM NVTX_EVENTS WHERE {theirs}")
+    """Delete the ranges, facts and counters of some processes from an export of nsys."""
+    theirs = f"globalTid >> 24 & 0xFFFFFF IN ({', '.join(map(str, pids))})"
+    conditions = {"NVTX_EVENTS": theirs, **counters.conditions("main", theirs)}
+    for table in ("NVTX_EVENTS", counters.DATA, counters.EVENTS) if pids else ():
+        rows = f"FROM {table} WHERE {conditions[table]}"
+        if first_value(trace, f"SELECT 1 {rows}"):
+            with closing(sqlite3.connect(trace)) as database, database:
+                database.execute(f"DELETE {rows}")
 
 
 def _add(merge: Merge, trace: str, later_ns: int, machines: int) -> int:
