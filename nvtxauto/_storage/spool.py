@@ -90,7 +90,14 @@ class Conversion:
         self.torch_notes: list[Note] = []
         self.has_gpu_work = False
         self.left_out: set[str] = set()  # files of --torch that could not be merged
+        self.lost_logs: list[str] = []  # those of which the spool has only the buffers
         self.partial = ""  # the trace's file, while its notes are worked out
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the trace holds all that the processes of the spool have recorded, or will."""
+        are_whole = (segment.spent and segment.state != "empty" for segment in self.segments)
+        return all(are_whole) and not self.left_out and not self.lost_logs
 
     def notes(self) -> list[Note]:
         """Return the notes of the run, and one for each thing that the spool lacks."""
@@ -100,16 +107,25 @@ class Conversion:
                 text = f"dropped {sum(counts):,} ranges: recording stopped {explanation}"
                 notes.append(Note("dropped", reason, text))
         for segment in self.segments:
-            if segment.state == "foreign":
+            if segment.damaged:
+                text = (
+                    f"{segment.log} is damaged, or its {_BUFFERS} file is: the trace has only the "
+                    "part that was readable. If the spool is a copy, copy it again"
+                )
+                notes.append(Note("damaged", segment.log, text))
+            elif segment.state == "foreign":
                 text = f"left out {segment.log}, which the recorder did not write"
                 notes.append(Note("foreign-file", segment.log, text))
-            elif segment.damaged:
-                text = f"{segment.log} is damaged: the trace has the part that was readable"
-                notes.append(Note("damaged", segment.log, text))
-        if silent := sum(segment.state == "empty" for segment in self.segments):
+        for log in self.lost_logs:
             text = (
-                f"{silent} of the processes recorded nothing: the disk was full, or they were "
-                "killed as they began"
+                f"{log} is missing, so the trace lacks that process. If the spool is a copy, "
+                "copy it again"
+            )
+            notes.append(Note("damaged", log, text))
+        if silent := sum(s.state == "empty" and not s.damaged for s in self.segments):
+            text = (
+                f"{silent} of the processes recorded nothing: the disk was full, they were "
+                "killed as they began, or a copy of the spool lost their logs"
             )
             notes.append(Note("empty-processes", "", text))
         if self.running:
@@ -267,6 +283,8 @@ def _write(
                 f"{segment.log} was not written by the recorder, or its start is damaged. "
                 "Copy the spool again, or record again"
             )
+    owed = (file.removesuffix(_BUFFERS) + LOG for file in files if file.endswith(_BUFFERS))
+    conversion.lost_logs = [log for log in owed if not system.is_taken(log)]
     conversion.partial = path
     if records := [file for file in files if file.endswith(TORCH_RECORD)]:
         load_torch_merge()(records, conversion, progress)
@@ -309,7 +327,8 @@ def discard_segments(spool: str, pid: int) -> None:
 
 def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) -> None:
     """Put the segments of one spool into another as well, without a copy where links work."""
-    for name in set(_names(source)).difference(skip):
+    # Buffers come before their log, which then has whatever left them while they were copied.
+    for name in sorted(set(_names(source)).difference(skip), reverse=True):
         old, new = f"{source}/{name}", f"{target}/{name}"
         is_wanted = name.endswith(
             (LOG, _BUFFERS, TORCH_RECORD, TORCH_JSON)

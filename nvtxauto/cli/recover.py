@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> int:
     say(f"wrote {output}: {ranges} of {processes}")
     for note in conversion.notes():
         say(note)
-    if all(segment.spent for segment in conversion.segments) and not conversion.left_out:
+    if conversion.is_whole:
         say(f"the trace holds all that is in {spool}, which you can now delete")
     if conversion.ranges:
         say(f"for the call tree: {command_line('nvtxauto', 'tree', output)}")

@@ -51,7 +51,8 @@ typedef struct {
     uint32_t version;
     uint32_t pid;
     uint32_t clock_is_counter;
-    uint32_t buffers_place;
+    uint16_t buffers_place;
+    uint16_t has_sizes; /* whether the header goes on after `birth` */
     char boot_id[NA_BOOT_ID_BYTES];
     char program[32];
     na_moment opened, ready;
@@ -61,11 +62,15 @@ typedef struct {
     na_moment stopped, closed;
     uint64_t dropped; /* until the segment closes, each buffer holds a further count */
     na_birth birth;   /* from version 2 on */
+    /* The least that the two files hold, by which a reader knows that one was cut short. */
+    uint64_t log_size, buffers_size;
 } na_log_header;
 
 static inline size_t na_log_header_size(const na_log_header *header)
 {
-    return header->version == 1 ? offsetof(na_log_header, birth) : sizeof *header;
+    if (header->version == 1)
+        return offsetof(na_log_header, birth);
+    return header->has_sizes ? sizeof *header : offsetof(na_log_header, log_size);
 }
 
 /* Which records these are: a stream is all that one thread wrote to one segment. From version 2
@@ -140,7 +145,7 @@ typedef struct {
     uint64_t range_id;
 } na_event;
 
-_Static_assert(sizeof(na_log_header) == 200 && sizeof(na_block) == 40 && sizeof(na_event) == 40 &&
+_Static_assert(sizeof(na_log_header) == 216 && sizeof(na_block) == 40 && sizeof(na_event) == 40 &&
                    sizeof(na_buffer) == NA_BUFFER_BYTES,
                "the layout is fixed");
 

@@ -51,6 +51,8 @@ na_moment na_moment_now(void)
 
 static int write_header(void)
 {
+    segment.header.log_size = segment.log_size;
+    segment.header.buffers_size = (uint64_t)segment.slots * NA_BUFFER_BYTES;
     return na_kept_file_write_start(&segment.log,
                                     (na_os_bytes){&segment.header, sizeof segment.header});
 }
@@ -61,9 +63,12 @@ static int add_slot(void)
     static char zeros[NA_BUFFER_BYTES];
     int error = na_kept_file_write(&segment.buffers, (uint64_t)segment.slots * NA_BUFFER_BYTES,
                                    &(na_os_bytes){zeros, sizeof zeros}, 1);
-    if (!error)
-        na_segment_free_slot(segment.slots++);
-    return error;
+    if (error)
+        return error;
+    na_segment_free_slot(segment.slots++);
+    if (segment.exists)
+        write_header();
+    return 0;
 }
 
 static int create(na_kept_file *file, const char *directory, na_place place, const char *name,
@@ -99,7 +104,7 @@ static int create_buffers(const char *directory, na_place place, const char *nam
         return error;
     }
     na_kept_file_unmap(probe, NA_BUFFER_BYTES);
-    segment.header.buffers_place = place;
+    segment.header.buffers_place = (uint16_t)place;
     return 0;
 }
 
@@ -107,6 +112,7 @@ static void describe_process(na_log_header *header)
 {
     memcpy(header->magic, NA_SPOOL_MAGIC, sizeof header->magic);
     header->version = NA_SPOOL_VERSION;
+    header->has_sizes = true;
     header->pid = na_os_process_id();
     header->birth = na_os_birth();
     header->clock_is_counter = na_clock_is_counter;
@@ -161,6 +167,8 @@ int na_segment_close(bool drained)
         return 0;
     segment.header.closed = na_moment_now();
     segment.header.is_closed = true;
+    if (drained)
+        segment.slots = 0;
     int error = na_segment_was_deleted() ? ENOENT : write_header();
     if (segment.log_reserved)
         na_kept_file_truncate(&segment.log, segment.log_size);
@@ -275,6 +283,10 @@ bool na_segment_write(na_block block, const void *body)
         return false;
     }
     segment.log_size += size;
+    /* The frequent kinds are spared this write: a buffer or a record shows that one is missing. */
+    if (block.kind != NA_BLOCK_CHUNK && block.kind != NA_BLOCK_SITE &&
+        block.kind != NA_BLOCK_STRING)
+        write_header();
     return true;
 }
 

@@ -101,7 +101,7 @@ bool na_writer_leave(na_writer *writer)
             na_segment_write((na_block){.kind = NA_BLOCK_THREAD_END, .chunk = buffer->chunk}, NULL);
         na_segment_count_dropped(atomic_exchange(&buffer->dropped, 0));
         if (drained) {
-            buffer->chunk.stream = 0;
+            buffer->chunk = (na_chunk){0};
             na_segment_free_slot(writer->slot);
         }
     }

@@ -17,7 +17,7 @@ from recorded import Recorded, convert
 import nvtxauto
 from nvtxauto._base.errors import TraceError
 from nvtxauto._storage import spool as _spool
-from support import run
+from support import cli, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PATHS = {
@@ -170,6 +170,53 @@ def test_a_kill_inside_a_drain_counts_each_record_once(spool, logs, written, cle
 def test_a_copy_without_its_windows_is_named(spool, logs):
     logs[1].with_suffix(".windows").unlink()
     assert f"{logs[1]} is damaged" in convert(spool)[1].notes()[0]
+
+
+def ranges_and_damage(spool):
+    conversion = _spool.convert([spool], spool.with_suffix(".sqlite"), remove=False)
+    is_damaged = any(note.kind == "damaged" for note in conversion.notes())
+    assert not (is_damaged and conversion.is_whole)
+    return conversion.ranges, is_damaged
+
+
+def ends_of_blocks(log):
+    end = 216
+    while end < len(log):
+        yield end
+        end += 40 + -(-struct.unpack_from("<I", log, end + 4)[0] // 8) * 8
+
+
+def test_every_cut_of_a_spool_is_named(scenario, spool):
+    """The killed segment has a thread that exited, and two that still had buffers."""
+    scenario("killed_in_three_threads", status=-9)
+    ranges, is_damaged = ranges_and_damage(spool)
+    assert (ranges, is_damaged) == (3 + 1 + 600 + 1, False)
+    for path in sorted(spool.glob("*-*")):
+        whole = path.read_bytes()
+        if path.suffix == ".events":
+            sizes = [5, 100, 210, len(whole) - 1, *ends_of_blocks(whole)]
+        else:
+            sizes = [0, 10, 32, 60_000, 65_536, len(whole) - 1]
+        for size in sizes:
+            path.write_bytes(whole[:size])
+            assert ranges_and_damage(spool)[1], (path, size)
+        path.write_bytes(whole)
+    [windows] = spool.glob("*.windows")
+    log = windows.with_suffix(".events")
+    for path in windows, log:
+        path.rename(spool / "away")
+        assert ranges_and_damage(spool)[1]
+        (spool / "away").rename(path)
+    log.write_bytes(b"")
+    assert ranges_and_damage(spool) == (3, True)
+
+
+def test_recover_keeps_what_it_can_of_cut_buffers(spool, logs):
+    windows = logs[1].with_suffix(".windows")
+    windows.write_bytes(windows.read_bytes()[:60_000])
+    message = cli("recover", spool, cwd=spool.parent).stderr
+    assert f"{logs[1]} is damaged" in message and "delete" not in message
+    assert Recorded(spool.with_suffix("")).paths() == PATHS
 
 
 def test_random_damage_gives_a_sound_trace(spool, logs):

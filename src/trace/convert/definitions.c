@@ -95,7 +95,7 @@ static void define(na_replay *replay, const na_block *block, na_string text)
         add_naming(replay, naming);
         break;
     case NA_BLOCK_STRING:
-        na_replay_require(replay, !text || na_map_put(&replay->strings, block->id, text));
+        na_replay_require(replay, na_map_put(&replay->strings, block->id, text + 1ULL));
         break;
     case NA_BLOCK_SITE:
         add_site(replay, block, text);

@@ -45,7 +45,7 @@ typedef struct {
     na_last_threads *threads;
 
     na_map domains; /* the segment's id -> the trace's */
-    na_map strings; /* the segment's id -> na_string */
+    na_map strings; /* the segment's id -> 1 + na_string */
     na_site_row *sites;
     size_t site_count, site_capacity;
     int64_t *toggles; /* the times of a pause, a resumption, a pause, and so on */

@@ -30,9 +30,12 @@ static int read_header(na_snapshot *snapshot, int log)
     na_log_header *header = &snapshot->header;
     uint64_t size = na_os_file_size(log);
     int error = na_os_file_read(log, header, size < sizeof *header ? size : sizeof *header, 0);
-    if (header->version == 1)
-        header->birth = (na_birth){0};
+    size_t length = na_log_header_size(header);
+    memset((char *)header + length, 0, sizeof *header - length);
     snapshot->state = state_of(header, size);
+    size_t magic = size < sizeof header->magic ? size : sizeof header->magic;
+    snapshot->damaged |=
+        snapshot->state == NA_SEGMENT_FOREIGN && !memcmp(header->magic, NA_SPOOL_MAGIC, magic);
     return error;
 }
 
@@ -83,14 +86,14 @@ typedef struct {
 
 /* The words of whole records on which two copies agree. A running thread may have changed the
  * rest meanwhile. If it drained the buffer, the log has those records. */
-static size_t unchanged_words(const buffer_copy *first, const buffer_copy *second)
+static size_t unchanged_words(const buffer_copy *first, const buffer_copy *second, size_t most)
 {
-    if (first->chunk.stream == 0 || memcmp(&first->chunk, &second->chunk, sizeof(na_chunk)) != 0)
+    if (memcmp(&first->chunk, &second->chunk, sizeof(na_chunk)) != 0)
         return 0;
     size_t count = 0;
-    while (count < NA_BUFFER_WORDS && first->words[count]) {
+    while (count < most && first->words[count]) {
         size_t words = na_record_words(first->words[count]);
-        if (words > NA_BUFFER_WORDS - count ||
+        if (words > most - count ||
             memcmp(first->words + count, second->words + count, words * sizeof(uint64_t)) != 0)
             break;
         count += words;
@@ -98,13 +101,16 @@ static size_t unchanged_words(const buffer_copy *first, const buffer_copy *secon
     return count;
 }
 
-static int add_buffer(na_snapshot *snapshot, const buffer_copy *copies)
+/* `size` is what the file has of the buffer. An empty buffer of a dead process is added too, since
+ * its sequence number tells whether the log has all chunks before it. */
+static int add_buffer(na_snapshot *snapshot, const buffer_copy *copies, size_t size, bool alive)
 {
-    size_t length = unchanged_words(copies, copies + 1) * sizeof(uint64_t);
-    if (length == 0)
+    size_t most = (size - offsetof(buffer_copy, words)) / sizeof(uint64_t);
+    size_t length = unchanged_words(copies, copies + 1, most) * sizeof(uint64_t);
+    if (copies->chunk.stream == 0 || (length == 0 && alive))
         return 0;
     na_block block = {.kind = NA_BLOCK_CHUNK, .length = (uint32_t)length, .chunk = copies->chunk};
-    uint64_t *words = malloc(length);
+    uint64_t *words = malloc(length + 1);
     if (!words || add_block(snapshot, (na_indexed_block){.block = block, .copy = words})) {
         free(words);
         return ENOMEM;
@@ -113,17 +119,19 @@ static int add_buffer(na_snapshot *snapshot, const buffer_copy *copies)
     return 0;
 }
 
-static int copy_buffers(na_snapshot *snapshot, int file, uint64_t *dropped, na_job *job)
+static int copy_buffers(na_snapshot *snapshot, int file, bool alive, uint64_t *dropped, na_job *job)
 {
     buffer_copy *copies = malloc(2 * sizeof *copies);
     int error = copies ? 0 : ENOMEM;
     uint64_t size = na_os_file_size(file);
-    for (uint64_t at = 0; !error && at + NA_BUFFER_BYTES <= size; at += NA_BUFFER_BYTES) {
+    for (uint64_t at = 0; !error && at + offsetof(buffer_copy, words) <= size;
+         at += NA_BUFFER_BYTES) {
+        size_t part = size - at < NA_BUFFER_BYTES ? size - at : NA_BUFFER_BYTES;
         for (int i = 0; !error && i < 2; i++)
-            error = na_os_file_read(file, copies + i, NA_BUFFER_BYTES, at);
+            error = na_os_file_read(file, copies + i, part, at);
         if (!error) {
             *dropped += copies->dropped;
-            error = na_job_advance(job, 0) ? add_buffer(snapshot, copies) : ECANCELED;
+            error = na_job_advance(job, 0) ? add_buffer(snapshot, copies, part, alive) : ECANCELED;
         }
     }
     free(copies);
@@ -168,6 +176,7 @@ static int index_log(na_snapshot *snapshot, int log, na_job *job)
     }
     /* A kill can tear the last block. Its records are still in their buffer. */
     snapshot->damaged |= at != size && snapshot->state == NA_SEGMENT_CLOSED;
+    snapshot->damaged |= at < snapshot->header.log_size && snapshot->state != NA_SEGMENT_RUNNING;
     return 0;
 }
 
@@ -207,6 +216,16 @@ static void sort_blocks(na_snapshot *snapshot)
     }
 }
 
+/* `size` is that of the buffers' file, or 0 if there is none. */
+static bool lacks_buffers(const na_log_header *header, uint64_t size)
+{
+    if (header->has_sizes)
+        return size < header->buffers_size;
+    /* A write that fails, and stops the segment, may leave part of a buffer. */
+    return !header->is_closed &&
+           (size == 0 || (size % NA_BUFFER_BYTES && header->stop_reason == NA_STOP_NONE));
+}
+
 /* The buffers come first: whatever leaves them later is in the log, as is all that they refer to.
  * The header is read again after them, for a segment that closed or stopped meanwhile. */
 static int read_files(na_snapshot *snapshot, int log, na_job *job)
@@ -216,8 +235,8 @@ static int read_files(na_snapshot *snapshot, int log, na_job *job)
     if (error && error != ENOENT)
         return error;
     bool alive = writer_is_alive(header, log) || writer_is_alive(header, buffers);
-    uint64_t dropped = 0;
-    error = buffers < 0 ? 0 : copy_buffers(snapshot, buffers, &dropped, job);
+    uint64_t dropped = 0, buffers_size = buffers < 0 ? 0 : na_os_file_size(buffers);
+    error = buffers < 0 ? 0 : copy_buffers(snapshot, buffers, alive, &dropped, job);
     if (buffers >= 0)
         na_os_file_close(buffers);
     if (!error)
@@ -228,8 +247,8 @@ static int read_files(na_snapshot *snapshot, int log, na_job *job)
     if (snapshot->state == NA_SEGMENT_CRASHED) {
         header->dropped += dropped;
         snapshot->state = alive ? NA_SEGMENT_RUNNING : NA_SEGMENT_CRASHED;
-        snapshot->damaged = buffers < 0 && !alive;
     }
+    snapshot->damaged |= !alive && lacks_buffers(header, buffers_size);
     snapshot->latest = header->ready;
     note_moment(snapshot, header->stopped);
     note_moment(snapshot, header->closed);
@@ -242,6 +261,21 @@ static int read_files(na_snapshot *snapshot, int log, na_job *job)
     return error;
 }
 
+/* No thread gets a buffer before the log has its header. */
+static bool has_lost_its_log(const na_snapshot *snapshot, int log)
+{
+    int buffers;
+    if (na_os_file_open(snapshot->buffers_path, false, &buffers) != 0)
+        return false;
+    static const na_chunk unused;
+    na_chunk first;
+    bool was_used =
+        na_os_file_read(buffers, &first, sizeof first, 0) == 0 &&
+        (memcmp(&first, &unused, sizeof first) != 0 || na_os_file_size(buffers) > NA_BUFFER_BYTES);
+    na_os_file_close(buffers);
+    return was_used && na_os_file_size(log) == 0;
+}
+
 int na_snapshot_take(na_snapshot *snapshot, na_job *job)
 {
     int log, error = na_os_file_open(snapshot->path, false, &log);
@@ -252,6 +286,8 @@ int na_snapshot_take(na_snapshot *snapshot, na_job *job)
         error = find_buffers(snapshot);
     if (!error && na_snapshot_is_readable(snapshot))
         error = read_files(snapshot, log, job);
+    else if (!error && snapshot->state == NA_SEGMENT_EMPTY)
+        snapshot->damaged = has_lost_its_log(snapshot, log);
     na_os_file_close(log);
     return error;
 }

@@ -134,13 +134,15 @@ static bool add_event(stream *self, uint32_t kind, const uint64_t *body, size_t 
     if (event.text_length > length - sizeof event || event.payload_type > NVTX_PAYLOAD_TYPE_FLOAT)
         return false;
     const char *text = (const char *)body + sizeof event;
+    uint64_t string = event.string ? na_map_get(&replay->strings, event.string) : 1;
+    replay->snapshot->damaged |= !string;
     *na_events_add(self->events) = (na_row){
         .start = self->time,
         .end = self->time,
         .thread = self->thread,
         .range_id = event.range_id,
         .payload = event.payload,
-        .text = event.string ? (na_string)na_map_get(&replay->strings, event.string)
+        .text = event.string ? (na_string)(string - (string > 0))
                              : na_replay_text(replay, text, event.text_length),
         .domain = (uint32_t)na_map_get(&replay->domains, event.domain),
         .category = event.category,
@@ -275,10 +277,10 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
     bool intact = true;
     for (uint64_t sequence = 0; entry < end && intact && !*error; entry++) {
         const na_block *block = &entry->block;
-        if (block->kind == NA_BLOCK_THREAD_END) {
-            exit_time = na_timebase_ns(&replay->timebase, block->written.ticks);
-        } else if (block->chunk.sequence > sequence) {
+        if (block->chunk.sequence > sequence) {
             intact = false;
+        } else if (block->kind == NA_BLOCK_THREAD_END) {
+            exit_time = na_timebase_ns(&replay->timebase, block->written.ticks);
         } else if (block->chunk.sequence ==
                    sequence) { /* else it is a buffer that the log has too */
             sequence++;

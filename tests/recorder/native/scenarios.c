@@ -168,6 +168,36 @@ static void every_call(void)
 }
 
 /* For the fixture: a segment that closed, and one that was killed. */
+static void *call_and_exit(void *unused)
+{
+    call(inner, 1);
+    return unused;
+}
+
+static void *call_and_stay(void *unused)
+{
+    call(site("late"), 600);
+    pthread_barrier_wait(&meeting);
+    pause();
+    return unused;
+}
+
+static void killed_in_three_threads(void)
+{
+    begin();
+    call(inner, 3);
+    begin();
+    enter(outer);
+    pthread_join(spawn(call_and_exit, NULL), NULL);
+    pthread_barrier_init(&meeting, NULL, 2);
+    spawn(call_and_stay, NULL);
+    pthread_barrier_wait(&meeting);
+    nvtxEventAttributes_t attributes = {.messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+    attributes.message.registered = nvtxDomainRegisterStringA(NULL, "last block");
+    nvtxMarkEx(&attributes);
+    raise(SIGKILL);
+}
+
 static void history(void)
 {
     every_call();
@@ -686,6 +716,7 @@ int main(int count, char **arguments)
     } scenarios[] = {
         SCENARIO(every_call),
         SCENARIO(history),
+        SCENARIO(killed_in_three_threads),
         SCENARIO(long_names),
         SCENARIO(filters),
         SCENARIO(pauses),
