@@ -18,9 +18,22 @@ if TYPE_CHECKING:
     from nvtxauto._results import Node, Table, Trace, load
     from nvtxauto._results.comparing import diff, merge
     from nvtxauto._results.region import RegionResult
+    from nvtxauto._tracing.counters import Counter, ExtCounter, Float64Counter, Int64Counter
+    from nvtxauto._tracing.enums import (
+        BatchOrdering,
+        CounterInterpolation,
+        CounterNoValueReason,
+        CounterValueType,
+        EntryKind,
+        EventKind,
+        PayloadEntryType,
+        PredefinedScope,
+        TimestampType,
+    )
     from nvtxauto._tracing.nsys_profile import nsys_profile
     from nvtxauto._tracing.profile import Profile
     from nvtxauto._tracing.regions import region
+    from nvtxauto._tracing.semantics import CounterSemantics, numpy_dtype
     from nvtxauto.nvtx import (
         Domain,
         annotate,
@@ -36,13 +49,27 @@ if TYPE_CHECKING:
 
 # `range` is public too. It is not listed, so that a star import leaves the built-in alone.
 __all__ = [
+    "BatchOrdering",
+    "Counter",
+    "CounterInterpolation",
+    "CounterNoValueReason",
+    "CounterSemantics",
+    "CounterValueType",
     "Domain",
+    "EntryKind",
     "Error",
+    "EventKind",
+    "ExtCounter",
+    "Float64Counter",
+    "Int64Counter",
     "Node",
     "OptionError",
+    "PayloadEntryType",
+    "PredefinedScope",
     "Profile",
     "RegionResult",
     "Table",
+    "TimestampType",
     "Trace",
     "TraceError",
     "annotate",
@@ -54,6 +81,7 @@ __all__ = [
     "mark",
     "merge",
     "nsys_profile",
+    "numpy_dtype",
     "pop_range",
     "push_range",
     "region",
@@ -66,6 +94,10 @@ _HOMES = {
     "_results.region": "RegionResult",
     "_base.errors": "Error OptionError TraceError",
     "_plugins.notebook": "load_ipython_extension",
+    "_tracing.counters": "Counter ExtCounter Float64Counter Int64Counter",
+    "_tracing.enums": "BatchOrdering CounterInterpolation CounterNoValueReason CounterValueType "
+    "EntryKind EventKind PayloadEntryType PredefinedScope TimestampType",
+    "_tracing.semantics": "CounterSemantics numpy_dtype",
     "_tracing.profile": "Profile",
     "_tracing.nsys_profile": "nsys_profile",
     "_tracing.regions": "region",

@@ -161,6 +161,13 @@ def has_gpu() -> bool:
     return any(map(is_taken, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))
 
 
+def driver_advertises_tool() -> bool:
+    """Tell whether one of the files exists by which a tool asks NVTX to load the CUDA driver."""
+    runtime = variable("XDG_RUNTIME_DIR")
+    own = "/run/nvidia/nvtx/user.0" if own_user() == 0 else runtime and f"{runtime}/nvidia/nvtx"
+    return any(place and kind_of(f"{place}/nvtx-cuda.yaml") for place in ("/run/nvidia/nvtx", own))
+
+
 def is_from_signal_handler(error: BaseException) -> bool:
     """Tell whether one of the program's signal handlers raised `error` in the middle of a call."""
     handlers = [_handler_of(number) for number in range(1, signal.NSIG)]

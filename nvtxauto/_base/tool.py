@@ -1,10 +1,14 @@
-"""Which NVTX tool the environment names, and what it can do."""
+"""Which NVTX tool the environment or the CUDA driver names, and what it can do."""
 
 from __future__ import annotations
 
 from _imp import extension_suffixes
 
 from nvtxauto._base import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 __builtins__ = system.UNPATCHED
 
@@ -15,6 +19,7 @@ _FIRST_NSYS_WITH_BATCHES = (2026, 1)  # Earlier ones accept batches, and then lo
 _TOOL_VARIABLES = ("NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION")
 _USERS_VARIABLES = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
 
+_driver: str | None = None  # the CUDA driver's library, once it has handed this process a tool
 _versions: dict[str, tuple[int, ...]] = {}
 
 
@@ -24,13 +29,25 @@ def disabled() -> bool:
 
 def outside_tool() -> str | None:
     """Return the library of someone else's NVTX tool. NVTX ignores one that does not exist."""
-    library = system.variable(_VARIABLE)
+    library = _driver or system.variable(_VARIABLE)
     if not library or disabled():
         return None
     folder, name = system.split(library)
     if name.startswith("_recorder.") and folder.endswith(("/nvtxauto", "/nvtxauto/_native")):
         return None  # ours, if perhaps of another installation
     return library if not folder or system.kind_of(library) == "file" else None
+
+
+def ask_driver(attach: Callable[[], bool]) -> None:
+    """Take the CUDA driver's tool as the outside tool, if `attach` finds one.
+
+    NVTX asks the driver last, if the variable is unset and a tool has left a file that says so. A
+    traced run never gets that far, since it names the recorder in the variable.
+    """
+    global _driver
+    is_open = system.variable(_VARIABLE) is None and not disabled()
+    if is_open and system.driver_advertises_tool() and attach():
+        _driver = "libcuda.so.1"
 
 
 def is_nsys(library: str | None) -> bool:

@@ -8,16 +8,30 @@ from nvtxauto._tracing.annotations import (
     RegisteredString,
     get_domain,
 )
+from nvtxauto._tracing.counters import DummyCounter, check_dtype, dummy_counter
+from nvtxauto._tracing.enums import (
+    BatchOrdering,
+    EntryKind,
+    EventKind,
+    PayloadEntryType,
+    PredefinedScope,
+)
 
 __all__ = [
+    "BatchOrdering",
     "Domain",
     "DomainHandle",
     "DummyDomain",
+    "EntryKind",
     "EventAttributes",
+    "EventKind",
     "NvtxWarning",
+    "PayloadEntryType",
+    "PredefinedScope",
     "RegisteredString",
     "dummy_domain",
     "end_range",
+    "initialize",
     "mark",
     "pop_range",
     "push_range",
@@ -38,8 +52,19 @@ class DummyDomain:
     def start_range(self, *args: object, **kwargs: object) -> int:
         return 0
 
+    def get_counter(self, name: object, dtype: object, **details: object) -> DummyCounter:
+        check_dtype(dtype)
+        return dummy_counter
 
-dummy_domain = DummyDomain()
+    def get_timestamp(self) -> int:
+        return 0
+
+
+dummy_domain = dummy_counter.domain = DummyDomain()
+
+
+def initialize() -> None:
+    """Do nothing: NVTX is initialised once there is a tool."""
 
 
 def mark(attributes: EventAttributes, domain: DomainHandle) -> None:

@@ -1,6 +1,7 @@
 """The types of src/hook/manual. Only for type checkers: at run time these are in `_hook`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, final
 
 from typing_extensions import Unpack
@@ -11,6 +12,7 @@ _Color: TypeAlias = str | int | Sequence[float] | None
 _Category: TypeAlias = str | int | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Annotate = TypeVar("_Annotate", bound=annotate)
+_Sampler = TypeVar("_Sampler", bound=Sampler)
 
 class NvtxWarning(UserWarning): ...
 
@@ -76,6 +78,35 @@ class Domain:
         self, attributes: EventAttributes | None = None, **fields: Unpack[_Fields]
     ) -> int: ...
     def end_range(self, range_id: int) -> None: ...
+    def get_counter(
+        self,
+        name: str | bytes,
+        dtype: object,
+        *,
+        description: _Text = None,
+        scope: _Text | Enum = None,
+        semantics: object = None,
+        time_domain: Enum | None = None,
+    ) -> Any: ...  # a Counter, which is defined above this layer
+    def get_timestamp(self) -> int: ...
+
+class Sampler:
+    def __new__(
+        cls: type[_Sampler],
+        domain: DomainHandle,
+        name: bytes,
+        description: bytes | None,
+        schema: object,
+        scope: bytes | int,
+        semantics: object,
+        time_domain: int,
+        /,
+    ) -> _Sampler: ...
+    def sample(self, value: object) -> None: ...
+    def sample_no_value(self, reason: Enum) -> None: ...
+    def batch_submit(self, values: Iterable[object], timestamps: Iterable[int]) -> None: ...
+    def _introduce(self) -> None:
+        """Register with the tool now, if one wants this counter."""
 
 class _Fields(TypedDict, total=False):
     message: _Message
@@ -105,7 +136,11 @@ class annotate:
     def _pop(self) -> None: ...
 
 def name_helpers(
-    decorate: tuple[str, str], pack_payload: tuple[str, str], find_color: tuple[str, str], /
+    decorate: tuple[str, str],
+    pack_payload: tuple[str, str],
+    find_color: tuple[str, str],
+    get_counter: tuple[str, str],
+    /,
 ) -> None:
     """Name the Python functions that the C code calls, each as (module, function).
 

@@ -8,6 +8,8 @@ _hook.name_helpers(
     ("nvtxauto._tracing.decorators", "decorate"),
     ("nvtxauto._tracing.payloads", "pack"),
     ("nvtxauto._tracing.colors", "find"),
+    ("nvtxauto._tracing.counters", "get_counter"),
 )
+tool.ask_driver(_hook.attach_outside)
 if tool.outside_tool():
     _hook.attach_outside()

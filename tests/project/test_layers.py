@@ -13,7 +13,7 @@ from support import ROOT, python
 PACKAGES = (
     "_native _base _storage _nsys _analysis _views _results _run _tracing _plugins cli".split()
 )
-PUBLIC = {"__init__", "__main__", "nvtx", "colors", "nsys", "_lib"}
+PUBLIC = {"__init__", "__main__", "nvtx", "colors", "nsys", "writer", "_lib"}
 # What only Unix has, and only `_base/system.py` and `processes.py` may use.
 SYSTEM_MODULES = {"posix", "fcntl", "resource", "select", "signal", "_signal", "socket", "ctypes"}
 SYSTEM_CALLS = re.compile(

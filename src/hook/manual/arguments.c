@@ -5,12 +5,13 @@ enum {
 };
 
 bool na_manual_disabled;
+PyObject *na_warning_class;
 
 static const char *const parameter_spellings[NA_ARGS] = {
-    "message", "color", "domain", "category", "payload", "attributes", "name", "string", "range_id",
+    "message", "color",    "domain", "category", "payload", "attributes", "name",
+    "string",  "range_id", "value",  "reason",   "values",  "timestamps",
 };
 static PyObject *parameter_names[NA_ARGS];
-static PyObject *warning_class;
 static PyObject *known_colors; /* name: number, or None if it is no colour. Only ever grows. */
 
 static int initialise(void)
@@ -25,17 +26,17 @@ static int initialise(void)
     known_colors = PyDict_New();
     if (known_colors == NULL)
         return -1;
-    warning_class = PyErr_NewExceptionWithDoc("nvtxauto._lib.lib.NvtxWarning",
-                                              "An annotation has a value that cannot be recorded.",
-                                              PyExc_UserWarning, NULL);
-    return warning_class ? 0 : -1;
+    na_warning_class = PyErr_NewExceptionWithDoc(
+        "nvtxauto._lib.lib.NvtxWarning", "An annotation has a value that cannot be recorded.",
+        PyExc_UserWarning, NULL);
+    return na_warning_class ? 0 : -1;
 }
 
 int na_arguments_add(PyObject *module)
 {
-    if (warning_class == NULL && initialise() < 0)
+    if (na_warning_class == NULL && initialise() < 0)
         return -1;
-    return PyModule_AddObjectRef(module, "NvtxWarning", warning_class);
+    return PyModule_AddObjectRef(module, "NvtxWarning", na_warning_class);
 }
 
 /* Returns NA_ARGS for a keyword that the function does not take. */
@@ -130,9 +131,9 @@ static int warn_of_color(PyObject *color)
 {
     const char *remedy = "the range is blue. Give a CSS name, '#RRGGBB' or an ARGB integer";
     if (PyUnicode_CheckExact(color))
-        return PyErr_WarnFormat(warning_class, 1, "unknown color %.80R: %s", color, remedy);
-    return PyErr_WarnFormat(warning_class, 1, "this %s is not a color: %s", Py_TYPE(color)->tp_name,
-                            remedy);
+        return PyErr_WarnFormat(na_warning_class, 1, "unknown color %.80R: %s", color, remedy);
+    return PyErr_WarnFormat(na_warning_class, 1, "this %s is not a color: %s",
+                            Py_TYPE(color)->tp_name, remedy);
 }
 
 int na_parse_color(PyObject *argument, uint32_t *out)
@@ -176,7 +177,7 @@ int na_parse_category(PyObject *argument, PyObject **name, uint32_t *number)
         }
         PyErr_Clear();
     }
-    return PyErr_WarnFormat(warning_class, 1,
+    return PyErr_WarnFormat(na_warning_class, 1,
                             "this %s is not a category, so the range has none. Give a name, or a "
                             "number from 0 to 4294967295",
                             Py_TYPE(argument)->tp_name);
@@ -197,7 +198,7 @@ int na_parse_payload(PyObject *argument, PyObject **out)
     else if (has_base(argument, "numpy.floating"))
         *out = PyNumber_Float(argument);
     else
-        return PyErr_WarnFormat(warning_class, 1,
+        return PyErr_WarnFormat(na_warning_class, 1,
                                 "a payload of type %s is left out. Give an int, a float, a NumPy "
                                 "array, a list, a tuple, a range or bytes",
                                 Py_TYPE(argument)->tp_name);

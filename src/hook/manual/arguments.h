@@ -20,6 +20,10 @@ enum {
     NA_ARG_NAME,
     NA_ARG_STRING,
     NA_ARG_RANGE_ID,
+    NA_ARG_VALUE,
+    NA_ARG_REASON,
+    NA_ARG_VALUES,
+    NA_ARG_TIMESTAMPS,
     NA_ARGS,
     NA_DEFAULT_COLOR = 0x0000FF,
 };
@@ -46,6 +50,8 @@ typedef struct {
 
 /* NVTX_DISABLE was set at import. */
 extern NA_LOCAL bool na_manual_disabled;
+
+extern NA_LOCAL PyObject *na_warning_class; /* NvtxWarning */
 
 int na_arguments_add(PyObject *module);
 

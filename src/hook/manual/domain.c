@@ -2,6 +2,7 @@
 
 #include "hook/manual/attributes.h"
 #include "hook/manual/ranges.h"
+#include "support/os/clock.h"
 
 typedef struct {
     PyObject ob_base;
@@ -199,6 +200,25 @@ static PyObject *domain_end_range(PyObject *self, PyObject *const *values, Py_ss
     Py_RETURN_NONE;
 }
 
+static PyObject *domain_get_counter(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    static char *names[] = {"name",      "dtype",       "description", "scope",
+                            "semantics", "time_domain", NULL};
+    PyObject *given[] = {self, NULL, NULL, Py_None, Py_None, Py_None, Py_None};
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OO|$OOOO:get_counter", names, &given[1],
+                                     &given[2], &given[3], &given[4], &given[5], &given[6]))
+        return NULL;
+    return na_call_helper(NA_HELPER_GET_COUNTER, given, NA_COUNT(given));
+}
+
+/* With no tool, or one that has no clock, it reads the recorder's: a batch may be submitted later.
+ */
+static PyObject *domain_get_timestamp(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing))
+{
+    int64_t time = na_tool_is_listening() ? na_tool.nvtx.timestamp() : 0;
+    return PyLong_FromLongLong(time > 0 ? time : (int64_t)na_clock_ticks());
+}
+
 #define EVENT_KEYWORDS "*, message=None, color=None, category=None, payload=None)\n--\n\n"
 
 static PyMethodDef domain_methods[] = {
@@ -225,6 +245,12 @@ static PyMethodDef domain_methods[] = {
      "Begin a range and return the number that end_range takes."},
     {"end_range", NA_METHOD(domain_end_range), NA_WITH_KEYWORDS,
      "end_range($self, range_id)\n--\n\nEnd a range of start_range, from any thread."},
+    {"get_counter", NA_METHOD(domain_get_counter), METH_VARARGS | METH_KEYWORDS,
+     "get_counter($self, name, dtype, *, description=None, scope=None, semantics=None, "
+     "time_domain=None)\n--\n\n"
+     "Return the one Counter with these arguments. `dtype` is int, float or a NumPy dtype."},
+    {"get_timestamp", domain_get_timestamp, METH_NOARGS,
+     "get_timestamp($self)\n--\n\nReturn the time, in the units that Counter.batch_submit takes."},
     {"__reduce__", domain_reduce, METH_NOARGS, NULL},
     {0},
 };

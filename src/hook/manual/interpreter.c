@@ -7,7 +7,8 @@ static _Atomic(PyObject *) helper_names;
 static PyObject *name_helpers(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *text;
-    if (!PyArg_ParseTuple(arguments, "(UU)(UU)(UU)", &text, &text, &text, &text, &text, &text))
+    if (!PyArg_ParseTuple(arguments, "(UU)(UU)(UU)(UU)", &text, &text, &text, &text, &text, &text,
+                          &text, &text))
         return NULL;
     helper_names = Py_NewRef(arguments);
     Py_RETURN_NONE;

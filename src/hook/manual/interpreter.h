@@ -25,6 +25,7 @@ typedef enum {
     NA_HELPER_DECORATE,
     NA_HELPER_PACK_PAYLOAD,
     NA_HELPER_FIND_COLOR,
+    NA_HELPER_GET_COUNTER,
 } na_helper;
 
 /* Adds name_helpers(), by which Python says where the helpers are. */

@@ -2,8 +2,10 @@
 
 #include "hook/manual/annotate.h"
 #include "hook/manual/attributes.h"
+#include "hook/manual/definitions.h"
 #include "hook/manual/domain.h"
 #include "hook/manual/ranges.h"
+#include "hook/manual/sampler.h"
 #include "hook/manual/shortcut.h"
 
 /* Stores an event, which the caller releases, and returns its domain. NULL with an exception. */
@@ -151,7 +153,7 @@ int na_manual_add(PyObject *module)
 {
     if (na_helpers_add(module) < 0 || na_arguments_add(module) < 0 || na_registry_add(module) < 0 ||
         na_attributes_add(module) < 0 || na_domain_add(module) < 0 || na_annotate_add(module) < 0 ||
-        na_shortcut_add(module) < 0)
+        na_shortcut_add(module) < 0 || na_definitions_init() < 0 || na_sampler_add(module) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

@@ -1,6 +1,6 @@
 #include "hook/manual/payload.h"
 
-#include <nvtx3/nvToolsExtPayload.h>
+#include "hook/manual/definitions.h"
 
 enum {
     PACKED_SCHEMA,
@@ -14,61 +14,24 @@ static bool takes_arrays(void)
     return na_tool_is_listening() && na_tool.recorder == NULL;
 }
 
-static int parse_entry(PyObject *fields, nvtxPayloadSchemaEntry_t *entry)
+/* `described` is the helper's (schema, bytes). */
+static PyObject *register_array(na_handle *domain, PyObject *described)
 {
-    unsigned long long flags = 0, type = 0, detail = 0, offset = 0;
-    if (!PyArg_ParseTuple(fields, "KKzKK", &flags, &type, &entry->name, &detail, &offset))
-        return -1;
-    entry->flags = flags;
-    entry->type = type;
-    entry->arrayOrUnionDetail = detail;
-    entry->offset = offset;
-    return 0;
-}
-
-/* register(entries, size) -> the schema's id. A size of 0 is one that varies. */
-static PyObject *register_schema(PyObject *domain, PyObject *args)
-{
-    PyObject *described = NULL;
-    Py_ssize_t size = 0;
-    if (!PyArg_ParseTuple(args, "O!n", &PyTuple_Type, &described, &size))
-        return NULL;
-    size_t count = (size_t)PyTuple_GET_SIZE(described);
-    nvtxPayloadSchemaEntry_t *entries = PyMem_Calloc(count + 1, sizeof *entries);
-    if (entries == NULL)
-        return PyErr_NoMemory();
-    int status = 0;
-    for (size_t i = 0; i < count && status == 0; i++)
-        status = parse_entry(PyTuple_GET_ITEM(described, i), &entries[i]);
-    nvtxPayloadSchemaAttr_t schema = {
-        .fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
-                     NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES |
-                     (size ? NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE : 0),
-        .type = size ? NVTX_PAYLOAD_SCHEMA_TYPE_STATIC : NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC,
-        .entries = entries,
-        .numEntries = count,
-        .payloadStaticSize = (size_t)size,
-    };
+    PyObject *schema = NULL, *bytes = NULL;
+    unsigned tool = na_tool.handles;
     uint64_t id = 0;
-    if (status == 0 && takes_arrays())
-        id = nvtxPayloadSchemaRegister(na_handle_introduce((na_handle *)domain), &schema);
-    PyMem_Free(entries);
-    if (status < 0)
+    if (!PyArg_Parse(described, "(OS)", &schema, &bytes) ||
+        na_definition_introduce(domain, schema, true, &id) < 0)
         return NULL;
-    /* A tool without the extension answers 0 or -1. */
-    return PyLong_FromUnsignedLongLong(id == UINT64_MAX ? 0 : id);
+    return id ? Py_BuildValue("KOOI", (unsigned long long)id, bytes, domain, tool)
+              : Py_NewRef(Py_None);
 }
 
 static PyObject *pack_array(na_handle *domain, PyObject *value)
 {
-    static PyMethodDef definition = {"register", register_schema, METH_VARARGS, NULL};
-    PyObject *tool = PyLong_FromUnsignedLong(na_tool.handles);
-    PyObject *registrar = tool ? PyCFunction_New(&definition, (PyObject *)domain) : NULL;
-    PyObject *arguments[] = {value, (PyObject *)domain, tool, registrar};
-    PyObject *packed =
-        registrar ? na_call_helper(NA_HELPER_PACK_PAYLOAD, arguments, NA_COUNT(arguments)) : NULL;
-    Py_XDECREF(registrar);
-    Py_XDECREF(tool);
+    PyObject *packed = na_call_helper(NA_HELPER_PACK_PAYLOAD, &value, 1);
+    if (packed != NULL && packed != Py_None)
+        Py_SETREF(packed, takes_arrays() ? register_array(domain, packed) : Py_NewRef(Py_None));
     if (packed == NULL && PyErr_ExceptionMatches(PyExc_Exception)) {
         /* NumPy is missing, or the array is ragged. Without a tool nobody would have noticed. */
         PyErr_Clear();

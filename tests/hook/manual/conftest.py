@@ -3,9 +3,11 @@
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from scenarios import compile_c
 
 from support import cli, python, under_nsys, write
 
@@ -76,6 +78,13 @@ def read_events(path):
                 )
             )
     return events
+
+
+@pytest.fixture(scope="session")
+def printing_tool(tmp_path_factory):
+    library = tmp_path_factory.mktemp("tool") / "libcuda.so.1"
+    source = Path(__file__).with_name("printing_tool.c")
+    return compile_c(library, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source)
 
 
 @pytest.fixture(scope="session")

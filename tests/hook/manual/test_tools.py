@@ -1,8 +1,11 @@
 """Annotations follow the tool and its filters, and keep clear of automatic ranges."""
 
+import os
+import sys
+
 import pytest
 
-from support import python, write
+from support import python, run, write
 
 
 @pytest.mark.parametrize("outputs", [["trace.sqlite"], ["first.sqlite", "trace.sqlite"]])
@@ -47,6 +50,28 @@ def test_what_was_made_before_a_tool_comes_alive(trace, outputs):
         ("mark", None, "inside", None),
     ]
     assert events.one("shared").contains(events.one("inside"))
+
+
+def test_the_tool_of_the_cuda_driver_counts_unless_a_run_records(printing_tool, tmp_path):
+    source = """
+        import sys, nvtx, nvtxauto
+        nvtx.mark("theirs")
+        nvtxauto.mark("ours")
+        if sys.argv[1:]:
+            with nvtxauto.Profile():
+                nvtxauto.get_domain().get_counter("profiled", int)
+    """
+    program = write(tmp_path / "a.py", source)
+    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {printing_tool}"
+    env = {"LD_PRELOAD": preloaded, "XDG_RUNTIME_DIR": str(tmp_path)}
+    plain = ["env", "-u", "NVTX_INJECTION64_PATH", sys.executable]
+    assert run(*plain, program, "profile", cwd=tmp_path, env=env).stdout == ""
+
+    write(tmp_path / "nvidia/nvtx/nvtx-cuda.yaml", "")
+    heard = run(*plain, program, "profile", cwd=tmp_path, env=env).stdout
+    assert heard.startswith("mark theirs\nmark ours\ncounter profiled")
+    traced = run(*plain, "-m", "nvtxauto", "-q", "-o", "a.sqlite", program, cwd=tmp_path, env=env)
+    assert traced.stdout == "" and (tmp_path / "a.sqlite").exists()
 
 
 FILTERED = """

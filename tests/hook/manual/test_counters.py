@@ -1,0 +1,156 @@
+"""Counters follow the tool and its filters, and never fail because one listens."""
+
+import copy
+import importlib
+import pickle
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+
+import pytest
+
+import nvtxauto as nvtx
+from nvtxauto._lib import NvtxWarning
+from support import python
+
+np = pytest.importorskip("numpy")
+
+SAMPLES = """
+    SELECT name.value, coalesce(intVal, uintVal, floatVal, doubleVal)
+    FROM GENERIC_EVENTS JOIN GENERIC_EVENT_DATA USING (genericEventId)
+    JOIN GENERIC_EVENT_TYPE_FIELDS USING (typeId, fieldIdx)
+    JOIN StringIds AS name ON name.id = fieldNameId ORDER BY timestamp, genericEventId
+"""
+
+
+def samples(path):
+    """Return the values of each counter or field, in order of time."""
+    found = defaultdict(list)
+    with closing(sqlite3.connect(path)) as database:
+        for name, value in database.execute(SAMPLES):
+            found[name].append(value)
+    return dict(found)
+
+
+@pytest.mark.parametrize("tool", ["nsys+hook"])
+def test_unfit_samples_filters_forks_and_long_batches(trace, tool):
+    program = """
+        import os, sys, warnings, nvtxauto as nvtx
+
+        domain = nvtx.get_domain("lib")
+        count, loss = domain.get_counter("count", int), domain.get_counter("loss", float)
+        group = domain.get_counter("group", [("a", ">i4"), ("b", "?")])
+        nvtx.get_domain("chatty").get_counter("hidden", int).sample(1)
+
+        class Tensor:
+            def __float__(self):
+                raise RuntimeError("it has 2 elements")
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for value in 2**63, "1", None, float("nan"), 1:
+                count.sample(value)
+            loss.sample(Tensor())
+            loss.sample_no_value(0)
+            loss.batch_submit([1, 2], [domain.get_timestamp()])
+            loss.sample(0.5)
+        assert [each.filename for each in caught] == [__file__] * 2
+        print(*(each.message for each in caught), sep="\\n")
+        warnings.simplefilter("error")
+        sys.stderr = sys.stdout
+        for value in [(1, 2), (3, 4)], (1,), (258, True):
+            group.sample(value)
+
+        times = [domain.get_timestamp() for _ in range(5000)]
+        domain.get_counter("long", int).batch_submit(iter(range(5000)), times)
+        sys.stdout.flush()
+        warnings.simplefilter("ignore")
+        if os.fork() == 0:
+            count.sample(2)
+            sys.exit()
+        os.wait()
+    """
+    flags, forks = ["--exclude-domain", "chatty"], ["--trace-fork-before-exec=true"]
+    events = trace(tool, program, flags=flags, nsys_arguments=forks)
+    expected = {"count": [1, 2], "loss": [0.5], "a": [258], "b": [1]}
+    assert samples(events.path) == {**expected, "long": list(range(5000))}
+    said = [line for line in events.stdout.splitlines() if "leaves out samples" in line]
+    assert [line.split("'")[1] for line in said] == ["count", "loss", "group"]
+    assert said[1].endswith("it has 2 elements")
+
+
+def test_with_no_tool_a_sample_is_not_read_and_nothing_heavy_loads(tmp_path):
+    program = """if True:
+        import sys
+        before = set(sys.modules)
+        import nvtxauto as nvtx
+
+        class Tensor:
+            def __float__(self):
+                raise SystemExit("waited for the GPU")
+
+        domain = nvtx.get_domain()
+        loss = domain.get_counter("loss", float)
+        loss.sample(Tensor())
+        loss.batch_submit([Tensor()], [domain.get_timestamp()])
+        assert 0 < domain.get_timestamp() <= domain.get_timestamp()
+        print(*set(sys.modules) - before)
+    """
+    loaded = python("-c", program, cwd=tmp_path).stdout.split()
+    assert "nvtxauto._tracing.counters" in loaded
+    assert {"dataclasses", "enum", "numpy", "typing"}.isdisjoint(loaded)
+
+
+def test_a_counter_is_its_arguments():
+    def counter(**limits):
+        field = nvtx.numpy_dtype("f4", counter_semantics=nvtx.CounterSemantics(**limits))
+        return nvtx.Domain("lib").get_counter("a", [("x", field)], scope=nvtx.PredefinedScope.ROOT)
+
+    first = counter(min=0)
+    assert first is counter(min=0) is copy.deepcopy(first) is pickle.loads(pickle.dumps(first))
+    assert first is not counter(min=0.0) and first is not counter(min=1)
+    assert repr(first) == "<ExtCounter 'a' of Domain('lib')>"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "details", "text"),
+    [
+        (complex, {}, "records nothing: NVTX has no type for complex128"),
+        ([("x", object)], {}, "records nothing"),
+        (int, {"semantics": "bytes"}, "give a CounterSemantics"),
+        (int, {"time_domain": "tsc"}, "give a TimestampType"),
+    ],
+)
+def test_an_odd_detail_warns(dtype, details, text):
+    with pytest.warns(NvtxWarning, match=text) as caught:
+        nvtx.get_domain().get_counter("a", dtype, **details).sample(1)
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        ("domain.get_counter('a', 'size')", TypeError, "int, float or a NumPy dtype"),
+        ("domain.get_counter('a', [('x', [('y', int)])])", TypeError, "flatten 'x'"),
+        ("domain.get_counter('a', [('x', int, 2)])", TypeError, "split up 'x'"),
+        ("domain.get_counter('a', ([('x', int)], 2))", TypeError, "flatten it"),
+        ("domain.get_counter('a', int).sample()", TypeError, "missing its argument 'value'"),
+        ("nvtx.Int64Counter()", TypeError, "get_counter"),
+        ("nvtx.CounterSemantics(unit=8)", TypeError, "unit takes str or bytes or None, not int"),
+        ("nvtx.CounterSemantics(min=0, max=1.0)", ValueError, "two integers or two floats"),
+        ("nvtx.CounterSemantics(min=1.0, max=0.0)", ValueError, "more than max"),
+        ("nvtx.CounterSemantics(min=-1, max=2**63)", ValueError, "neither int64 nor uint64"),
+        ("nvtx.CounterSemantics(unit_scale_numerator=-1)", ValueError, "from 1 to"),
+        ("nvtx.numpy_dtype('f8', entry_kind=nvtx.EntryKind.MARK)", TypeError, "64-bit integer"),
+        ("nvtx.numpy_dtype('u8', entry_type=nvtx.PayloadEntryType.CATEGORY)", TypeError, "uint32"),
+        ("nvtx.numpy_dtype('u8', entry_type=68)", TypeError, "PayloadEntryType or None"),
+    ],
+)
+def test_what_nvtx_refuses_is_refused(call, error, text):
+    with pytest.raises(error, match=text):
+        eval(call, {"nvtx": nvtx, "domain": nvtx.get_domain()})
+
+
+def test_the_writer_says_where_it_is():
+    with pytest.raises(ImportError, match=r"Use `import nvtx\.writer`"):
+        importlib.import_module("nvtxauto.writer")
