@@ -34,8 +34,11 @@ _STREAM_MAGIC = b"U3w[END]"  # of a .qdstrm
 
 
 @contextmanager
-def database_of(path: str, progress: Progress | None) -> Iterator[str]:
-    """Yield the path of the SQLite form of a trace, whichever form it has."""
+def database_of(path: str, progress: Progress | None, with_counters: bool = True) -> Iterator[str]:
+    """Yield the path of the SQLite form of a trace, whichever form it has.
+
+    Without `with_counters`, a folder's traces are joined without theirs, which is faster.
+    """
     with ExitStack() as cleanup:
 
         def scratch() -> str:
@@ -43,22 +46,26 @@ def database_of(path: str, progress: Progress | None) -> Iterator[str]:
             cleanup.callback(system.remove_tree, folder)
             return folder
 
-        yield _database_of(path, scratch, progress)
+        yield _database_of(path, scratch, progress, with_counters)
 
 
-def _database_of(path: str, scratch: Scratch, progress: Progress | None) -> str:
+def _database_of(
+    path: str, scratch: Scratch, progress: Progress | None, with_counters: bool
+) -> str:
     if not os.path.isdir(path):
         return _database_of_file(path, path, scratch, progress)
     from nvtxauto._storage import spool as spools
 
     if not spools.is_spool(path):
-        return _database_of_ranks(path, scratch, progress)
+        return _database_of_ranks(path, scratch, progress, with_counters)
     database = f"{scratch()}/trace.sqlite"
     spools.convert([path], database, remove=False, progress=progress)
     return database
 
 
-def _database_of_ranks(folder: str, scratch: Scratch, progress: Progress | None) -> str:
+def _database_of_ranks(
+    folder: str, scratch: Scratch, progress: Progress | None, with_counters: bool
+) -> str:
     from nvtxauto._analysis.folders import traces_in
     from nvtxauto._analysis.notes import left_out
     from nvtxauto._storage import ranks
@@ -66,14 +73,14 @@ def _database_of_ranks(folder: str, scratch: Scratch, progress: Progress | None)
 
     files, databases, errors = traces_in(folder), {}, {}
     if len(files) == 1:
-        return _database_of(files[0], scratch, progress)
+        return _database_of(files[0], scratch, progress, with_counters)
     for file in files:
         try:
-            databases[file] = _database_of(file, scratch, progress)
+            databases[file] = _database_of(file, scratch, progress, with_counters)
         except TraceError as error:
             errors[file] = error
     joined = f"{scratch()}/trace.sqlite"
-    errors |= ranks.join(databases, joined, progress)
+    errors |= ranks.join(databases, joined, progress, with_counters)
     if len(errors) == len(files):
         raise TraceError(
             f"none of the {len(files)} traces could be read. The first: {errors[files[0]]}"

@@ -144,7 +144,7 @@ def load(
         _patterns("process", process),
         _patterns("thread", thread),
     )
-    with source.database_of(given, progress) as database:
+    with source.database_of(given, progress, bool(_parts & COUNTERS)) as database:
         if source.is_ours(database):  # Its notes, which are among the ranges, may be on GPU work.
             _parts |= RANGES
         read = partial(_read, given, database, progress)

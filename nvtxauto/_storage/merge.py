@@ -49,7 +49,8 @@ _ADD_STRINGS = (
 class Merge:
     """A trace that is open to be added to, as the schema `main`. It raises sqlite3.Error."""
 
-    def __init__(self, trace: str) -> None:
+    def __init__(self, trace: str, with_counters: bool = True) -> None:
+        self._with_counters = with_counters
         self.database = sqlite3.connect(
             address(trace, writable=True), isolation_level=None, uri=True
         )
@@ -102,7 +103,7 @@ class Merge:
         tables = [table for glob in _COPIED for table in self.tables(glob)]
         if not self.tables("StringIds"):
             raise sqlite3.DataError("it is not a trace")
-        of_counters = self._counter_rows(kept.get(counters.EVENTS, "1"))
+        of_counters = self._counter_rows(kept) if self._with_counters else {}
         tables += of_counters
         for table in "StringIds", *tables:
             self._make_room(table)
@@ -126,13 +127,14 @@ class Merge:
             )
         return values
 
-    def _counter_rows(self, on_samples: str) -> dict[str, str]:
+    def _counter_rows(self, kept: Mapping[str, str]) -> dict[str, str]:
         """Return a condition for each table of counters, or nothing if the other has none."""
         if any(
             needed - set(self.columns(name, "other")) for name, needed in counters.LINKS.items()
         ):
             return {}
-        conditions, types = counters.conditions("other", on_samples), counters.IDS["typeId"]
+        conditions = counters.conditions("other", kept.get(counters.EVENTS, "1"))
+        types = counters.IDS["typeId"]
         any_type = f"SELECT EXISTS (SELECT 1 FROM other.{types} WHERE {conditions[types]})"
         return conditions if self.value(any_type) else {}
 

@@ -42,7 +42,7 @@ WHERE ?1
 
 
 def join(
-    traces: Mapping[str, str], output: str, progress: spools.Progress | None
+    traces: Mapping[str, str], output: str, progress: spools.Progress | None, with_counters: bool
 ) -> dict[str, TraceError]:
     """Write the SQLite files, given by their names for the user, as one trace at `output`.
 
@@ -52,7 +52,7 @@ def join(
     zero = min(filter(None, zeros.values()), default=0)
     spools.convert([], output)
     left_out, machines = {}, 0
-    with closing(Merge(output)) as merge:
+    with closing(Merge(output, with_counters)) as merge:
         merge.database.executescript(_SET_UP)
         merge.database.execute(_ZERO, (zero,))
         for done, (name, trace) in enumerate(traces.items()):
