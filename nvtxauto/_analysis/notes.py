@@ -16,6 +16,14 @@ _DROPPED = {
     "memory": "after memory ran out",
     "held": "that other threads still held when the capture ended",
 }
+_NOT_KEPT = {
+    "timestamp": "left out {} with a time outside the capture, or on a clock that the recorder "
+    "does not know. Take times from nvtxTimestampGet, or get_timestamp in Python",
+    "payload": "the recorder could not read all of {}: their schemas or counters are unknown, or "
+    "have entries that it does not support, such as text in a counter",
+    "extension": "left out {} made with a version of NVTX's extensions that the recorder does not "
+    "know. Try --nsys",
+}
 _ABRUPT = "{} ended abruptly (os._exit, a signal or a crash): open ranges stop at that point"
 _RUNNING = "{} had not finished: open ranges stop where the trace was read"
 _REPAIRS = {
@@ -66,7 +74,9 @@ def notes_of(facts: Facts, counts: Mapping[str, int]) -> Iterator[Note]:
     for _, fields in facts.of_kind("dropped"):
         dropped[fields["reason"]] += number(fields["count"])
     for reason, count in dropped.items():
-        if count:
+        if count and reason in _NOT_KEPT:
+            yield Note("dropped", reason, _NOT_KEPT[reason].format(counted(count, "NVTX event")))
+        elif count:
             text = f"dropped {counted(count, 'range')} {_DROPPED.get(reason, printable(reason))}"
             yield Note("dropped", reason, text)
     if crashed_any and facts.lacks_short_calls and not dropped["min-duration"]:

@@ -56,7 +56,7 @@ void na_call_name_thread(uint32_t thread_id, const char *name)
     na_unlock();
 }
 
-static bool is_wanted(na_recording_thread *thread, nvtxDomainHandle_t domain, uint32_t category)
+NA_INLINE bool is_wanted(na_recording_thread *thread, nvtxDomainHandle_t domain, uint32_t category)
 {
     enum {
         UNKNOWN,
@@ -80,7 +80,7 @@ static bool is_wanted(na_recording_thread *thread, nvtxDomainHandle_t domain, ui
     return verdict == YES;
 }
 
-static uint32_t registered_id(na_name *string, uint32_t segment)
+NA_INLINE uint32_t registered_id(na_name *string, uint32_t segment)
 {
     if (NA_UNLIKELY(string->segment != segment)) {
         na_lock();
@@ -102,7 +102,7 @@ static NA_COLD uint32_t long_text_id(const char *text, uint32_t segment)
     return id;
 }
 
-static uint64_t payload_bits(const nvtxEventAttributes_t *attributes)
+NA_INLINE uint64_t payload_bits(const nvtxEventAttributes_t *attributes)
 {
     switch (attributes->payloadType) {
     case NVTX_PAYLOAD_TYPE_UNSIGNED_INT64:
@@ -114,7 +114,7 @@ static uint64_t payload_bits(const nvtxEventAttributes_t *attributes)
     }
 }
 
-static na_event describe(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
+NA_INLINE na_event describe(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)
 {
     na_event event = {.domain = na_domain_id(domain), .category = attributes->category};
     if (attributes->colorType == NVTX_COLOR_ARGB) {
@@ -137,19 +137,22 @@ static void commit(na_lane *lane, uint32_t kind, uint32_t operand, uint64_t tick
     lane->begin = lane->next += na_record_words(word);
 }
 
-static bool write_event(na_recording_thread *thread, uint32_t segment, uint32_t kind,
-                        na_event *event, const char *text)
+NA_INLINE bool write_event(na_recording_thread *thread, uint32_t segment, uint32_t kind,
+                           const na_span *span, na_event *event, const char *text)
 {
+    size_t before = span ? sizeof *span : 0;
     size_t length = text ? strnlen(text, LONGEST_INLINE_TEXT + 1) : 0;
-    if (length > LONGEST_INLINE_TEXT)
+    if (length > LONGEST_INLINE_TEXT - before)
         event->string = long_text_id(text, segment);
     else
         event->text_length = (uint32_t)length;
-    uint32_t words = (sizeof *event + event->text_length + 7) / 8;
+    uint32_t words = (before + sizeof *event + event->text_length + 7) / 8;
     uint64_t ticks = na_clock_ticks();
     if (!na_recording_make_room(thread, segment, 1 + words, ticks))
         return false;
-    char *body = (char *)(thread->writer.lane.next + 1);
+    char *body = (char *)(thread->writer.lane.next + 1) + before;
+    if (span)
+        memcpy(body - before, span, before);
     memcpy(body, event, sizeof *event);
     if (event->text_length)
         memcpy(body + sizeof *event, text, event->text_length);
@@ -172,9 +175,11 @@ static NA_COLD void keep_dropped_fact(uint32_t tid, uint32_t segment, const char
     na_unlock();
 }
 
-/* Returns the segment that took the event, or 0. */
-static uint32_t record(na_recording_thread *thread, uint32_t kind, nvtxDomainHandle_t domain,
-                       const nvtxEventAttributes_t *attributes, uint64_t range_id)
+/* Returns the segment that took the event, or 0. It is inline so that events of the present, which
+ * have no `span`, do not pay for those of the past. */
+NA_INLINE uint32_t record_at(na_recording_thread *thread, uint32_t kind, nvtxDomainHandle_t domain,
+                             const nvtxEventAttributes_t *attributes, uint64_t range_id,
+                             const na_span *span)
 {
     static const nvtxEventAttributes_t none;
     uint32_t segment = na_recording_segment;
@@ -197,14 +202,52 @@ static uint32_t record(na_recording_thread *thread, uint32_t kind, nvtxDomainHan
              attributes->message.registered)
         event.string = registered_id((na_name *)attributes->message.registered, segment);
 
-    bool written =
-        !(is_fact && na_segment_is_stopped()) && write_event(thread, segment, kind, &event, text);
+    bool written = !(is_fact && na_segment_is_stopped()) &&
+                   write_event(thread, segment, kind, span, &event, text);
     if (!written && is_fact && text)
         keep_dropped_fact(thread->tid, segment, text);
-    if (!written && kind != NA_RECORD_MARK)
+    if (!written && kind != (span ? NA_RECORD_PAST_MARK : NA_RECORD_MARK))
         na_recording_count_dropped(thread, segment, 1);
     free(converted);
     return written ? segment : 0;
+}
+
+static uint32_t record(na_recording_thread *thread, uint32_t kind, nvtxDomainHandle_t domain,
+                       const nvtxEventAttributes_t *attributes, uint64_t range_id)
+{
+    return record_at(thread, kind, domain, attributes, range_id, NULL);
+}
+
+void na_record_past(nvtxDomainHandle_t domain, uint32_t kind,
+                    const nvtxEventAttributes_t *attributes, const na_span *span)
+{
+    na_recording_thread *thread = na_recording_this_thread();
+    if (thread)
+        record_at(thread, kind, domain, attributes, 0, span);
+}
+
+uint32_t na_segment_wanting(nvtxDomainHandle_t domain, uint32_t category)
+{
+    uint32_t segment = na_recording_segment;
+    na_recording_thread *thread = na_recording_is_on() ? na_recording_this_thread() : NULL;
+    return thread && is_wanted(thread, domain, category) ? segment : 0;
+}
+
+void na_record_body(uint32_t segment, uint32_t kind, const void *body, size_t words)
+{
+    na_recording_thread *thread = na_recording_this_thread();
+    uint64_t ticks = na_clock_ticks();
+    if (na_recording_make_room(thread, segment, 1 + words, ticks)) {
+        memcpy((void *)(thread->writer.lane.next + 1), body, words * sizeof(uint64_t));
+        commit(&thread->writer.lane, kind, (uint32_t)words, ticks);
+    }
+}
+
+void na_count_loss(nvtxDomainHandle_t domain, uint32_t category, na_loss loss, uint64_t count)
+{
+    uint32_t segment = count ? na_segment_wanting(domain, category) : 0;
+    if (segment)
+        na_record_body(segment, NA_RECORD_LOSS, (uint64_t[]){loss, count}, 2);
 }
 
 void na_call_mark(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *attributes)

@@ -4,6 +4,7 @@
 #include "recorder/counters.h"
 #include "recorder/lock.h"
 #include "recorder/names.h"
+#include "recorder/schemas.h"
 #include "recorder/segment.h"
 #include "recorder/recording.h"
 #include "support/os/clock.h"

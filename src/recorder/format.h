@@ -93,7 +93,17 @@ typedef enum {
     NA_BLOCK_FACT,       /* id: the thread that states it */
     NA_BLOCK_PAUSE,      /* id: the thread that paused */
     NA_BLOCK_RESUME,
+    NA_BLOCK_COUNTER, /* counter; the body of this and of the next is a name */
+    NA_BLOCK_FIELD,   /* field: the next one of the counter before it */
 } na_block_kind;
+
+/* In nsys's numbers. A value of either of the last two is stored as a double. */
+typedef enum {
+    NA_FIELD_SIGNED,
+    NA_FIELD_UNSIGNED,
+    NA_FIELD_FLOAT,
+    NA_FIELD_DOUBLE,
+} na_field_type;
 
 /* After its header, a log is a sequence of these, each followed by its body and padding. */
 typedef struct {
@@ -104,6 +114,12 @@ typedef struct {
         struct {
             uint32_t id, domain, category, color;
         };
+        struct {
+            uint32_t id, domain, field_count;
+        } counter;
+        struct {
+            uint32_t counter, type, offset, size; /* the last two are of the program's sample */
+        } field;
     };
 } na_block;
 
@@ -127,12 +143,42 @@ typedef struct {
 
 /* The kinds of record beyond those of control.h, and what their 28 bits hold. */
 enum {
-    NA_RECORD_POP = 5, /* the domain */
-    NA_RECORD_END,     /* the count of words that follow: 1, the range's id */
-    NA_RECORD_MARK,    /* the count of words that follow: a na_event, then its text */
-    NA_RECORD_PUSH,    /* the same */
-    NA_RECORD_START,   /* the same */
+    NA_RECORD_POP = 5,        /* the domain */
+    NA_RECORD_END,            /* the count of words that follow: 1, the range's id */
+    NA_RECORD_MARK,           /* the count of words that follow: a na_event, then its text */
+    NA_RECORD_PUSH,           /* the same */
+    NA_RECORD_START,          /* the same */
+    NA_RECORD_PAST_MARK,      /* the count of words that follow: a na_span, a na_event, its text */
+    NA_RECORD_PAST_PUSH_POP,  /* the same */
+    NA_RECORD_PAST_START_END, /* the same */
+    NA_RECORD_SAMPLE, /* the count of words that follow: a na_sample_head, then each field or none
+                       */
+    NA_RECORD_LOSS,   /* the count of words that follow: 2, a na_loss and how many it befell */
 };
+
+/* Why an event or a sample is missing, or a part of it. */
+typedef enum {
+    NA_LOSS_TIME,
+    NA_LOSS_PAYLOAD,
+    NA_LOSS_VERSION,
+    NA_LOSS_COUNT,
+} na_loss;
+
+/* A time that the program gave: so many nanoseconds after a tick count. */
+typedef struct {
+    uint64_t ticks;
+    int64_t ns;
+} na_time;
+
+typedef struct {
+    na_time start, end;
+} na_span;
+
+typedef struct {
+    uint32_t counter;
+    uint32_t has_time; /* if not, the sample has the record's */
+    na_time time;
+} na_sample_head;
 
 typedef struct {
     uint32_t domain;

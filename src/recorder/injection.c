@@ -1,8 +1,12 @@
 /* injection.c: makes the recorder an NVTX tool, which NVTX_INJECTION64_PATH can name.
  *
- * NVTX has a plain, a wide and a domainless form of most calls. All lead to calls.h. */
+ * NVTX has a plain, a wide and a domainless form of most calls. All lead to calls.h. Calls
+ * that name resources or describe memory and locks make no range under nsys, and are left out. */
 #include "recorder/calls.h"
+#include "recorder/counters.h"
+#include "recorder/payloads.h"
 #include "recorder/recording.h"
+#include "recorder/schemas.h"
 #include "recorder/wide.h"
 
 #include <stdlib.h>
@@ -168,4 +172,89 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_export_table)
     na_recording_init();
     install(client, NVTX_CB_MODULE_CORE2, core2, NA_COUNT(core2)); /* old clients lack domains */
     return install(client, NVTX_CB_MODULE_CORE, core, NA_COUNT(core));
+}
+
+/* As under nsys, a payload at the end of a range does not rename it. */
+static int pop_payload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data, size_t count)
+{
+    (void)data, (void)count;
+    return na_call_pop(domain);
+}
+
+static void end_payload(nvtxDomainHandle_t domain, nvtxRangeId_t range,
+                        const nvtxPayloadData_t *data, size_t count)
+{
+    (void)data, (void)count;
+    na_call_end(domain, range);
+}
+
+/* Libraries ask once and keep the answer, while a later capture may want any domain. */
+static uint8_t is_enabled(nvtxDomainHandle_t domain)
+{
+    (void)domain;
+    return 1;
+}
+
+#define SLOT(name) [NVTX3EXT_CBID_nvtx##name]
+
+/* Timer sources and synchronisation points are left out, as nsys leaves them out. Times that
+ * depend on them are counted as lost. */
+static const callback payloads[] = {
+    SLOT(PayloadSchemaRegister) = (callback)na_call_register_schema,
+    SLOT(PayloadEnumRegister) = (callback)na_call_register_enum,
+    SLOT(MarkPayload) = (callback)na_call_mark_payload,
+    SLOT(RangePushPayload) = (callback)na_call_push_payload,
+    SLOT(RangePopPayload) = (callback)pop_payload,
+    SLOT(RangeStartPayload) = (callback)na_call_start_payload,
+    SLOT(RangeEndPayload) = (callback)end_payload,
+    SLOT(DomainIsEnabled) = (callback)is_enabled,
+    SLOT(TimestampGet) = (callback)na_call_timestamp,
+    SLOT(TimeDomainRegister) = (callback)na_call_register_clock,
+    SLOT(ScopeRegister) = (callback)na_call_register_scope,
+    SLOT(EventSubmit) = (callback)na_call_submit_event,
+    SLOT(EventBatchSubmit) = (callback)na_call_submit_events,
+};
+
+static const callback counters[] = {
+    SLOT(CounterRegister) = (callback)na_call_register_counter,
+    SLOT(CounterSampleInt64) = (callback)na_call_sample_int64,
+    SLOT(CounterSampleFloat64) = (callback)na_call_sample_float64,
+    SLOT(CounterSample) = (callback)na_call_sample,
+    SLOT(CounterSampleNoValue) = (callback)na_call_sample_no_value,
+    SLOT(CounterBatchSubmit) = (callback)na_call_submit_samples,
+};
+
+/* Stands in for any call of a version whose arguments we do not know. */
+static intptr_t count_unknown_call(void)
+{
+    uint32_t segment = na_recording_segment;
+    if (na_recording_is_on() && na_recording_this_thread())
+        na_record_body(segment, NA_RECORD_LOSS, (uint64_t[]){NA_LOSS_VERSION, 1}, 2);
+    return 0;
+}
+
+/* Every shared object calls this once for each extension that it uses. NVTX turns off the slots
+ * that are left empty. */
+NA_EXPORT int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module);
+
+int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module)
+{
+    bool is_payloads = module->moduleId == NVTX_EXT_PAYLOAD_MODULEID;
+    if ((!is_payloads && module->moduleId != NVTX_EXT_COUNTERS_MODULEID) || !module->segmentsCount)
+        return 1;
+    na_recording_init();
+    /* Payloads of version 0x103, which NCCL has for CUDA 12, have the first of the same slots. */
+    bool is_known = is_payloads ? module->compatId == 0x103 || module->compatId == 0x104
+                                : module->compatId == 0x102;
+    const callback *callbacks = is_payloads ? payloads : counters;
+    size_t count = is_payloads ? NA_COUNT(payloads) : NA_COUNT(counters);
+    const nvtxExtModuleSegment_t *slots = module->segments;
+    for (size_t id = 0; id < slots->slotCount; id++) {
+        callback answer = id < count ? callbacks[id] : NULL;
+        if (!is_known && answer != (callback)is_enabled)
+            answer = (callback)count_unknown_call;
+        if (answer)
+            slots->functionSlots[id] = (intptr_t)answer;
+    }
+    return 1;
 }

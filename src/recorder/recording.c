@@ -180,6 +180,7 @@ static void remove_thread(void *value)
         free(thread->stacks[i].segments);
     free(thread->stacks);
     na_map_free(&thread->verdicts);
+    na_map_free(&thread->registered);
     free(thread);
 }
 

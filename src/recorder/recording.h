@@ -27,10 +27,16 @@ typedef struct na_recording_thread {
     na_map verdicts; /* what the filters said, as of na_names_verdicts == verdicts_version */
     uint32_t verdicts_version;
     uint64_t last_range_id;
+    na_map registered; /* the entries of the registry that it has used */
 } na_recording_thread;
 
 extern NA_LOCAL _Atomic uint32_t na_recording_segment; /* 0 while there is none */
 extern NA_LOCAL atomic_bool na_recording_paused;
+
+static inline bool na_recording_is_on(void)
+{
+    return na_recording_segment && !na_recording_paused;
+}
 
 /* Call it before anything else. More calls do nothing. */
 void na_recording_init(void);

@@ -7,4 +7,8 @@
 /* Returns text that the caller frees, or NULL for NULL and when memory runs out. */
 char *na_wide_to_utf8(const wchar_t *wide);
 
+/* The same for code units of 1, 2 or 4 bytes, at any alignment: up to a zero, and `most` at most.
+ */
+char *na_units_to_utf8(const void *units, size_t size, size_t most);
+
 #endif

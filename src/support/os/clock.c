@@ -75,6 +75,13 @@ void na_clock_utc_pair(uint64_t *ticks, uint64_t *utc_ns)
     read_with_ticks(CLOCK_REALTIME, ticks, utc_ns);
 }
 
+void na_clock_pair_with(na_os_clock clock, uint64_t *ticks, uint64_t *ns)
+{
+    static const clockid_t ids[NA_OS_CLOCK_COUNT] = {CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW,
+                                                     CLOCK_BOOTTIME, CLOCK_REALTIME};
+    read_with_ticks(ids[clock], ticks, ns);
+}
+
 double na_clock_ticks_per_ns(void)
 {
     static double rate;

@@ -11,6 +11,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+typedef enum {
+    NA_OS_CLOCK_MONOTONIC,
+    NA_OS_CLOCK_RAW,  /* monotonic, and not steered by NTP */
+    NA_OS_CLOCK_BOOT, /* monotonic, and counts time in suspension */
+    NA_OS_CLOCK_UTC,
+    NA_OS_CLOCK_COUNT,
+} na_os_clock;
+
 extern NA_LOCAL bool na_clock_is_counter;
 
 void na_clock_init(void);
@@ -20,6 +28,7 @@ uint64_t na_clock_utc_ns(void);
 /* These read both clocks at as nearly one moment as they can. */
 void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);
 void na_clock_utc_pair(uint64_t *ticks, uint64_t *utc_ns);
+void na_clock_pair_with(na_os_clock clock, uint64_t *ticks, uint64_t *ns);
 
 /* Spins for up to a millisecond the first time, to measure the counter. Not thread-safe then. */
 double na_clock_ticks_per_ns(void);

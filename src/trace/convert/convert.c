@@ -52,19 +52,21 @@ static int64_t cut(na_replay *replay, const na_conversion *segment)
     return time;
 }
 
-static void state_dropped(na_replay *replay, int64_t time, uint64_t count)
+static const char *const stop_reasons[] = {
+    [NA_STOP_MAX_SIZE] = "max-size", [NA_STOP_DISK] = "disk", [NA_STOP_MEMORY] = "memory"};
+static const char *const loss_reasons[] = {
+    [NA_LOSS_TIME] = "timestamp", [NA_LOSS_PAYLOAD] = "payload", [NA_LOSS_VERSION] = "extension"};
+
+static void state_dropped(na_replay *replay, int64_t time, const char *reason, uint64_t count)
 {
-    static const char *const reasons[] = {
-        [NA_STOP_MAX_SIZE] = "max-size", [NA_STOP_DISK] = "disk", [NA_STOP_MEMORY] = "memory"};
-    const na_log_header *header = &replay->snapshot->header;
     char fact[80];
-    snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tdropped\treason=%s\tcount=%" PRIu64,
-             reasons[header->stop_reason], count);
-    na_replay_fact(replay, header->pid, time, fact);
+    snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tdropped\treason=%s\tcount=%" PRIu64, reason,
+             count);
+    na_replay_fact(replay, replay->snapshot->header.pid, time, fact);
 }
 
-static void convert_segment(na_trace_file *database, na_conversion *segment,
-                            na_last_threads *threads, int log, na_job *job)
+static void convert_segment(na_trace_file *database, na_counter_tables *counters,
+                            na_conversion *segment, na_program *program, int log, na_job *job)
 {
     const na_timebase timebase = segment->timebase;
     const na_log_header *header = &segment->snapshot.header;
@@ -76,12 +78,13 @@ static void convert_segment(na_trace_file *database, na_conversion *segment,
         .timebase = timebase,
         .log = log,
         .process = segment->process,
-        .threads = threads,
+        .program = program,
+        .counters = counters,
         .stop_time = stopped ? na_timebase_ns(&timebase, header->stopped.ticks) + 1 : INT64_MAX,
     };
-    na_string program =
+    na_string name =
         na_replay_text(&replay, header->program, strnlen(header->program, sizeof header->program));
-    na_replay_require(&replay, na_map_put(&database->programs, replay.process, program + 1ULL));
+    na_replay_require(&replay, na_map_put(&database->programs, replay.process, name + 1ULL));
     na_replay_definitions(&replay);
     na_replay_streams(&replay);
     int64_t end = cut(&replay, segment);
@@ -89,7 +92,11 @@ static void convert_segment(na_trace_file *database, na_conversion *segment,
     segment->ranges = replay.ranges;
     if (stopped) {
         segment->dropped = replay.dropped + header->dropped;
-        state_dropped(&replay, end, segment->dropped);
+        state_dropped(&replay, end, stop_reasons[header->stop_reason], segment->dropped);
+    }
+    for (na_loss loss = 0; loss < NA_LOSS_COUNT; loss++) {
+        if (replay.losses[loss])
+            state_dropped(&replay, end, loss_reasons[loss], replay.losses[loss]);
     }
     na_map_free(&replay.domains);
     na_map_free(&replay.strings);
@@ -145,36 +152,38 @@ static void identify(const na_snapshot **snapshots, size_t count, const na_timeb
     }
 }
 
-static void forget_threads(na_last_threads *threads)
+static void forget_program(na_program *program)
 {
-    na_map_free(&threads->streams);
-    na_map_free(&threads->ends);
-    *threads = (na_last_threads){0};
+    na_map_free(&program->streams);
+    na_map_free(&program->ends);
+    na_map_free(&program->counters);
+    *program = (na_program){0};
 }
 
 static int write_trace(const na_snapshot **snapshots, size_t count, na_timebase *timebases,
-                       na_trace_file *database, na_job *job, const char **culprit)
+                       na_trace_file *database, na_counter_tables *counters, na_job *job,
+                       const char **culprit)
 {
     qsort(snapshots, count, sizeof(const na_snapshot *), compare_segments);
     database->start_utc_ns = na_timebase_fit(snapshots, count, timebases);
     identify(snapshots, count, timebases);
-    na_last_threads threads = {0};
+    na_program program = {0};
     int log, error = 0;
     for (size_t i = 0; i < count && !database->events.pages.error; i++) {
         /* Streams are numbered anew in each program, and in version 1 in each segment. */
         const na_log_header *header = &snapshots[i]->header;
         if (i && (header->version == 1 || header->pid != snapshots[i - 1]->header.pid ||
                   header->birth.since != snapshots[i - 1]->header.birth.since))
-            forget_threads(&threads);
+            forget_program(&program);
         error = na_os_file_open(snapshots[i]->path, false, &log);
         if (error) {
             *culprit = snapshots[i]->path;
             break;
         }
-        convert_segment(database, (na_conversion *)snapshots[i], &threads, log, job);
+        convert_segment(database, counters, (na_conversion *)snapshots[i], &program, log, job);
         na_os_file_close(log);
     }
-    forget_threads(&threads);
+    forget_program(&program);
     return error;
 }
 
@@ -201,8 +210,12 @@ int na_convert(na_conversion *segments, size_t count, const char *output, na_job
         error = na_trace_file_create(database, output, bytes > LARGE_SPOOL_BYTES);
     if (!error) {
         na_job_stage(job, "Converting", bytes);
-        error = write_trace(readable, readable_count, timebases, database, job, culprit);
+        na_counter_tables counters = {0};
+        error = write_trace(readable, readable_count, timebases, database, &counters, job, culprit);
         error = na_trace_file_close(database, error, job);
+        if (!error)
+            error = na_counter_tables_write(&counters, output, job);
+        na_counter_tables_free(&counters);
     }
     free(database);
     free(timebases);

@@ -73,6 +73,33 @@ static void add_toggle(na_replay *replay, const na_block *block, int64_t time)
         na_replay_fact(replay, block->id, time, NA_FACTS_VERSION "\tcut\treason=disable");
 }
 
+static void add_counter(na_replay *replay, const na_block *block, na_string name)
+{
+    static const char source[] = "GenericCounters";
+    na_counter_tables *tables = replay->counters;
+    na_map *known = &replay->program->counters;
+    uint64_t type = na_map_get(known, block->counter.id);
+    replay->new_counter = 0;
+    /* An earlier segment may have stopped before it had all of the fields. */
+    if (type && tables->types[type - 1].field_count == block->counter.field_count)
+        return;
+    tables->source_name = na_replay_text(replay, source, sizeof source - 1);
+    uint32_t domain = (uint32_t)na_map_get(&replay->domains, block->counter.domain);
+    bool added = na_counter_tables_add_type(tables, replay->process, name, domain) &&
+                 na_map_put(known, block->counter.id, tables->type_count);
+    if (na_replay_require(replay, added))
+        replay->new_counter = block->counter.id;
+}
+
+static void add_field(na_replay *replay, const na_block *block, na_string name)
+{
+    na_counter_field field = {name, block->field.type, block->field.offset, block->field.size};
+    if (field.type > NA_FIELD_DOUBLE)
+        replay->snapshot->damaged = true;
+    else if (replay->new_counter && block->field.counter == replay->new_counter)
+        na_replay_require(replay, na_counter_tables_add_field(replay->counters, field));
+}
+
 static void define(na_replay *replay, const na_block *block, na_string text)
 {
     int64_t time = na_timebase_ns(&replay->timebase, block->written.ticks);
@@ -102,6 +129,12 @@ static void define(na_replay *replay, const na_block *block, na_string text)
         break;
     case NA_BLOCK_FACT:
         add_fact(replay, block->id, time, text);
+        break;
+    case NA_BLOCK_COUNTER:
+        add_counter(replay, block, text);
+        break;
+    case NA_BLOCK_FIELD:
+        add_field(replay, block, text);
         break;
     default:
         add_toggle(replay, block, time);

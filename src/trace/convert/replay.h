@@ -5,6 +5,7 @@
 #ifndef NA_CONVERT_REPLAY_H
 #define NA_CONVERT_REPLAY_H
 
+#include "trace/convert/counters.h"
 #include "trace/convert/database.h"
 #include "trace/convert/snapshot.h"
 #include "trace/convert/timebase.h"
@@ -29,11 +30,12 @@ typedef struct {
     uint64_t thread;
 } na_loose_end;
 
-/* The thread that last had each thread id of one program, over all its segments. */
+/* What lasts over all segments of one program: the thread that last had each id, and counters. */
 typedef struct {
-    na_map streams; /* thread id -> its stream */
-    na_map ends;    /* thread id -> one more than the time of its last event, or of its exit */
-} na_last_threads;
+    na_map streams;  /* thread id -> its stream */
+    na_map ends;     /* thread id -> one more than the time of its last event, or of its exit */
+    na_map counters; /* the recorder's id -> 1 + the index of its type */
+} na_program;
 
 typedef struct {
     na_trace_file *database;
@@ -42,7 +44,9 @@ typedef struct {
     na_timebase timebase;
     int log;
     uint64_t process; /* nsys's global id */
-    na_last_threads *threads;
+    na_program *program;
+    na_counter_tables *counters;
+    uint32_t new_counter; /* the id of the one whose fields come next, if it is new; or 0 */
 
     na_map domains; /* the segment's id -> the trace's */
     na_map strings; /* the segment's id -> 1 + na_string */
@@ -53,7 +57,7 @@ typedef struct {
     int64_t stop_time; /* from here on records do not count; INT64_MAX for never */
 
     int64_t last_time;
-    uint64_t ranges, dropped;
+    uint64_t ranges, dropped, losses[NA_LOSS_COUNT];
     na_row_stack unfinished; /* pushed ranges that nothing but the segment's end will end */
     na_map loose_ends;       /* range id -> na_loose_end that this map owns */
 } na_replay;

@@ -143,7 +143,7 @@ static bool is_plausible(const na_block *block)
     if (block->kind == NA_BLOCK_CHUNK)
         return block->length % sizeof(uint64_t) == 0 &&
                block->length / sizeof(uint64_t) <= NA_BUFFER_WORDS;
-    return block->kind > NA_BLOCK_CHUNK && block->kind <= NA_BLOCK_RESUME &&
+    return block->kind > NA_BLOCK_CHUNK && block->kind <= NA_BLOCK_FIELD &&
            block->length <= NA_LONGEST_TEXT;
 }
 

@@ -123,20 +123,22 @@ static void join_ends(stream *self, uint64_t range_id, uint64_t row)
     }
 }
 
-static bool add_event(stream *self, uint32_t kind, const uint64_t *body, size_t words)
+/* Adds the row of a mark or a range at the stream's time. Returns NULL if the body is malformed. */
+static na_row *add_row(stream *self, uint8_t type, const uint64_t *body, size_t words)
 {
     na_replay *replay = self->replay;
     na_event event;
     size_t length = words * sizeof *body;
     if (length < sizeof event)
-        return false;
+        return NULL;
     memcpy(&event, body, sizeof event);
     if (event.text_length > length - sizeof event || event.payload_type > NVTX_PAYLOAD_TYPE_FLOAT)
-        return false;
+        return NULL;
     const char *text = (const char *)body + sizeof event;
     uint64_t string = event.string ? na_map_get(&replay->strings, event.string) : 1;
     replay->snapshot->damaged |= !string;
-    *na_events_add(self->events) = (na_row){
+    na_row *row = na_events_add(self->events);
+    *row = (na_row){
         .start = self->time,
         .end = self->time,
         .thread = self->thread,
@@ -147,20 +149,91 @@ static bool add_event(stream *self, uint32_t kind, const uint64_t *body, size_t 
         .domain = (uint32_t)na_map_get(&replay->domains, event.domain),
         .category = event.category,
         .color = event.color,
-        .type = kind == NA_RECORD_MARK   ? NA_TYPE_MARK
-                : kind == NA_RECORD_PUSH ? NA_TYPE_PUSH_POP
-                                         : NA_TYPE_START_END,
+        .type = type,
         .has_color = event.has_color != 0,
         .payload_type = (uint8_t)event.payload_type,
     };
-    replay->ranges += kind != NA_RECORD_MARK;
-    if (kind == NA_RECORD_START) {
-        join_ends(self, event.range_id, self->events->last_row);
-    } else if (kind == NA_RECORD_PUSH) {
-        na_row_stack *stack = find_or_add(self, &self->pushed, event.domain, sizeof *stack);
+    replay->ranges += type != NA_TYPE_MARK;
+    return row;
+}
+
+/* In the order of the kinds of record, both of the present and of the past. */
+static const uint8_t row_types[] = {NA_TYPE_MARK, NA_TYPE_PUSH_POP, NA_TYPE_START_END};
+
+static bool add_event(stream *self, uint32_t kind, const uint64_t *body, size_t words)
+{
+    const na_row *row = add_row(self, row_types[kind - NA_RECORD_MARK], body, words);
+    if (row && kind == NA_RECORD_START) {
+        join_ends(self, row->range_id, self->events->last_row);
+    } else if (row && kind == NA_RECORD_PUSH) {
+        uint32_t domain;
+        memcpy(&domain, (const char *)body + offsetof(na_event, domain), sizeof domain);
+        na_row_stack *stack = find_or_add(self, &self->pushed, domain, sizeof *stack);
         if (stack)
             push(self, stack, self->events->last_row);
     }
+    return row;
+}
+
+/* Moves two times that the program gave to the trace's clock, and into the part of the segment
+ * that has passed. Returns false, and counts the loss, if they lie outside it or run backwards. */
+static bool place(stream *self, na_span span, int64_t *start, int64_t *end)
+{
+    const double slack = 1e6; /* for clocks that were not read at one moment */
+    na_replay *replay = self->replay;
+    const na_timebase *base = &replay->timebase;
+    double opened = (double)na_timebase_ns(base, replay->snapshot->header.opened.ticks);
+    double now = (double)self->time;
+    double from = na_timebase_exact_ns(base, span.start.ticks) + (double)span.start.ns;
+    double to = na_timebase_exact_ns(base, span.end.ticks) + (double)span.end.ns;
+    if (!(from <= to && to >= opened && to <= now + slack)) {
+        replay->losses[NA_LOSS_TIME]++;
+        return false;
+    }
+    *end = to < now ? (int64_t)to : self->time;
+    *start = (int64_t)(from > opened ? from : opened);
+    *start = *start < *end ? *start : *end;
+    return true;
+}
+
+static bool add_past_event(stream *self, uint32_t kind, const uint64_t *body, size_t words)
+{
+    na_span span;
+    size_t skipped = sizeof span / sizeof *body;
+    if (words < skipped)
+        return false;
+    memcpy(&span, body, sizeof span);
+    int64_t start, end;
+    if (!place(self, span, &start, &end))
+        return true;
+    na_row *row =
+        add_row(self, row_types[kind - NA_RECORD_PAST_MARK], body + skipped, words - skipped);
+    if (row) {
+        row->start = start;
+        row->end = end;
+    }
+    return row;
+}
+
+static bool add_sample(stream *self, const uint64_t *body, size_t words)
+{
+    na_replay *replay = self->replay;
+    na_sample_head head;
+    size_t skipped = sizeof head / sizeof *body;
+    if (words < skipped)
+        return false;
+    memcpy(&head, body, sizeof head);
+    uint64_t type = na_map_get(&replay->program->counters, head.counter);
+    size_t count = words - skipped;
+    if (!type || (count && count != replay->counters->types[type - 1].field_count)) {
+        replay->snapshot->damaged = true;
+        return true;
+    }
+    int64_t time = self->time;
+    if (!head.has_time || place(self, (na_span){head.time, head.time}, &time, &time))
+        na_replay_require(replay, na_counter_tables_add_sample(replay->counters, type - 1, time,
+                                                               self->thread,
+                                                               count ? body + skipped : NULL));
     return true;
 }
 
@@ -178,8 +251,15 @@ static NA_NOINLINE bool replay_call(stream *self, const uint64_t *record)
         join_ends(self, record[1], 0);
         return true;
     }
-    return kind >= NA_RECORD_MARK && kind <= NA_RECORD_START &&
-           add_event(self, kind, record + 1, operand);
+    if (kind >= NA_RECORD_MARK && kind <= NA_RECORD_START)
+        return add_event(self, kind, record + 1, operand);
+    if (kind >= NA_RECORD_PAST_MARK && kind <= NA_RECORD_PAST_START_END)
+        return add_past_event(self, kind, record + 1, operand);
+    if (kind == NA_RECORD_LOSS && operand == 2 && record[1] < NA_LOSS_COUNT) {
+        self->replay->losses[record[1]] += record[2];
+        return true;
+    }
+    return kind == NA_RECORD_SAMPLE && add_sample(self, record + 1, operand);
 }
 
 static void count_dropped(na_replay *replay, uint32_t kind)
@@ -188,7 +268,8 @@ static void count_dropped(na_replay *replay, uint32_t kind)
         replay->dropped -= replay->dropped > 0;
     else
         replay->dropped += kind == NA_RECORD_ENTER || kind == NA_RECORD_RESUME ||
-                           kind == NA_RECORD_PUSH || kind == NA_RECORD_START;
+                           kind == NA_RECORD_PUSH || kind == NA_RECORD_START ||
+                           kind == NA_RECORD_PAST_PUSH_POP || kind == NA_RECORD_PAST_START_END;
 }
 
 static bool replay_chunk(stream *self, uint64_t epoch, const uint64_t *words, size_t count)
@@ -253,14 +334,14 @@ static void finish_stream(stream *self, int64_t exit_time)
  * It comes as early as it can, since a thread may be named before it records. */
 static void take_thread_id(na_replay *replay, na_chunk chunk)
 {
-    uint64_t earlier = na_map_get(&replay->threads->streams, chunk.tid);
+    uint64_t earlier = na_map_get(&replay->program->streams, chunk.tid);
     if (earlier && earlier != chunk.stream) {
-        int64_t end = (int64_t)na_map_get(&replay->threads->ends, chunk.tid);
+        int64_t end = (int64_t)na_map_get(&replay->program->ends, chunk.tid);
         int64_t opened = na_timebase_ns(&replay->timebase, replay->snapshot->header.opened.ticks);
         na_replay_fact(replay, chunk.tid, end > opened ? end : opened, NA_FACTS_VERSION "\ttid");
     }
     na_replay_require(replay, !chunk.stream ||
-                                  na_map_put(&replay->threads->streams, chunk.tid, chunk.stream));
+                                  na_map_put(&replay->program->streams, chunk.tid, chunk.stream));
 }
 
 static void replay_stream(na_replay *replay, const na_indexed_block *entry,
@@ -294,7 +375,7 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
     }
     replay->snapshot->damaged |= !intact;
     finish_stream(&self, exit_time);
-    na_replay_require(replay, self.time < 0 || na_map_put(&replay->threads->ends, first.tid,
+    na_replay_require(replay, self.time < 0 || na_map_put(&replay->program->ends, first.tid,
                                                           (uint64_t)self.time + 1));
 }
 

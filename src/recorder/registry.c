@@ -1,0 +1,51 @@
+#include "recorder/registry.h"
+
+#include "recorder/lock.h"
+#include "recorder/names.h"
+#include "recorder/recording.h"
+
+/* All four kinds have these ranges of ids. */
+#define FIRST_CHOSEN_ID NVTX_PAYLOAD_SCHEMA_ID_STATIC_START
+#define FIRST_GIVEN_ID NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START
+
+static na_map entries;
+
+/* Returns 0 for an id that cannot be registered. Those that we give are unique in the process. */
+static uint64_t key_of(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
+{
+    if (id < FIRST_CHOSEN_ID || id >= 2 * FIRST_GIVEN_ID)
+        return 0;
+    uint64_t owner = id < FIRST_GIVEN_ID ? na_domain_id(domain) : 0;
+    return (uint64_t)kind << 62 | owner << 33 | id;
+}
+
+uint64_t na_registry_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
+                         const void *item)
+{
+    static uint64_t given;
+    if (id >= FIRST_GIVEN_ID)
+        return 0;
+    na_lock();
+    id = id ? id : FIRST_GIVEN_ID + given++;
+    uint64_t key = key_of(kind, domain, id);
+    bool added = key && !na_map_get(&entries, key) && na_map_put(&entries, key, (uintptr_t)item);
+    na_unlock();
+    return added ? id : 0;
+}
+
+void *na_registry_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
+{
+    uint64_t key = key_of(kind, domain, id);
+    na_recording_thread *thread = key ? na_recording_this_thread() : NULL;
+    if (!thread)
+        return NULL;
+    uint64_t item = na_map_get(&thread->registered, key);
+    if (NA_UNLIKELY(!item)) {
+        na_lock();
+        item = na_map_get(&entries, key);
+        if (item)
+            na_map_put(&thread->registered, key, item);
+        na_unlock();
+    }
+    return na_map_pointer(item);
+}
