@@ -3,6 +3,7 @@
 import math
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 
 import pytest
 from made_traces import Made, global_id
@@ -12,6 +13,7 @@ from nvtxauto._native import _timeline
 from nvtxauto._storage.ranks import drop_ranges
 from nvtxauto._views.html import prepare
 from nvtxauto._views.html.calls import Calls
+from support import cli, write
 
 NONE = "NaN"
 
@@ -140,6 +142,55 @@ def test_each_holder_of_a_pid_has_its_own_counters(tmp_path):
         ("n", 0, 1000),
         ("n", 1, 5000),
     ]
+
+
+PROGRAM = """
+    import os
+    import numpy
+    import nvtxauto as nvtx
+
+    Reason = nvtx.CounterNoValueReason
+    train, test = nvtx.get_domain("train"), nvtx.get_domain("test")
+    loss = train.get_counter("loss", float)
+    loss.sample(1.5)
+    for reason in Reason.UNCHANGED, Reason.UNAVAILABLE, Reason.ZERO:
+        loss.sample_no_value(reason)
+    test.get_counter("loss", float).sample(float("inf"))
+    group = train.get_counter("memory", numpy.dtype([("share", "f4"), ("used", "u8")]))
+    group.sample((0.25, 2**64 - 1))
+    group.sample_no_value(Reason.UNAVAILABLE)
+    if os.fork() == 0:
+        train.get_counter("queue", int).sample(-3)
+        os._exit(0)
+    os.wait()
+    loss.sample(7)
+"""
+SAMPLED = [[1.5, NONE, 0, 7], ["Infinity"], [0.25, NONE], [2.0**64, NONE], [-3]]
+
+
+def values_of_a_run(folder, *arguments, **options):
+    """By name, without repeats. The forked child's sample lies between its parent's last two."""
+    program = write(folder / "p.py", PROGRAM)
+    cli("-q", "-o", "t.sqlite", *arguments, program, cwd=folder, **options)
+    found = read(folder / "t.sqlite")
+    (parent, _), *_, (child, _) = names = sorted(found, key=lambda key: "queue" in key[1])
+    assert parent != child
+    assert found[names[0]][-2][0] < found[names[-1]][0][0] < found[names[0]][-1][0]
+    values = {key[1]: [value for _, value in found[key]] for key in names}
+    return {name: [value for value, _ in groupby(each)] for name, each in values.items()}
+
+
+def test_the_recorder_keeps_domains_and_the_names_of_groups(tmp_path):
+    names = "train:loss test:loss train:memory.share train:memory.used train:queue".split()
+    assert values_of_a_run(tmp_path) == dict(zip(names, SAMPLED, strict=True))
+    assert [name for _, name in read(tmp_path / "t.sqlite", domain="test")] == ["test:loss"]
+    assert len(read(tmp_path / "t.sqlite", exclude_domain="test")) == 4
+
+
+def test_nsys_gives_the_same_values_also_for_a_forked_child(tmp_path, nsys):
+    names = "loss", "loss (2)", "share", "used", "train:queue"
+    found = values_of_a_run(tmp_path, "--nsys", env={"NVTXAUTO_NSYS": str(nsys)})
+    assert found == dict(zip(names, SAMPLED, strict=True))
 
 
 MANY = """
