@@ -11,7 +11,7 @@ from nvtxauto._base.text import closest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Collection, Iterable, Mapping
     from typing import Any
 
 __builtins__ = UNPATCHED
@@ -256,11 +256,7 @@ class Options:
 
     def __init__(self, /, **given: object) -> None:
         self.given = {name: value for name, value in given.items() if value is not None}
-        for name in given:
-            if name not in OPTIONS:
-                near = closest(name.replace("-", "_"), OPTIONS)
-                remedy = f"did you mean {near[0]!r}?" if near else f"try {', '.join(OPTIONS)}"
-                raise OptionError(f"unknown option {name!r}: {remedy}")
+        _check_names(given, OPTIONS)
         for name, value in self.given.items():
             try:
                 if name in ("include", "exclude", "collapse", "lines", "domain", "window"):
@@ -299,12 +295,31 @@ def window_name(window: tuple[str, int, int]) -> str:
     return f"{function}:{first}" if first == last else f"{function}:{first}-{last}"
 
 
-def check_scope(function: str, given: Mapping[str, object]) -> None:
-    """Refuse a keyword of `function` that only works elsewhere."""
-    for name, option in OPTIONS.items():
-        if given.get(name) is not None and function not in option.scope:
-            other = NSYS_PROFILE if function == PROFILE else PROFILE
-            remedy = f"give it to {other}, or" if option.scope else f"nor does {other}, so"
+def check_scope(function: str, given: Mapping[str, object], own: Iterable[str] = ()) -> None:
+    """Refuse a keyword that `function` does not take. Its `own` keywords are no options."""
+    taken = [name for name, option in OPTIONS.items() if function in option.scope]
+    _check_names(given, [*own, *taken])
+    for name, value in given.items():
+        if value is not None and name not in taken:
+            others = "".join(f"give it to {other}, or " for other in OPTIONS[name].scope)
             raise OptionError(
-                f"{function} does not take {name}: {remedy} use `nvtxauto run {flag(name)}`"
+                f"{function} does not take {name}: {others}start the program with "
+                f"`nvtxauto run {_as_flags(name, value)} SCRIPT`"
             )
+
+
+def _check_names(given: Iterable[str], offered: Collection[str]) -> None:
+    for name in given:
+        if name not in OPTIONS:
+            near = closest(name.replace("-", "_"), offered)
+            remedy = f"did you mean {near[0]!r}?" if near else f"try {', '.join(offered)}"
+            raise OptionError(f"unknown option {name!r}: {remedy}")
+
+
+def _as_flags(name: str, value: object) -> str:
+    """Return what stands for a keyword in a shell."""
+    if not OPTIONS[name].value:
+        return flag(name if value else f"no_{name}")
+    items = value if isinstance(value, (list, tuple, set, frozenset)) else [value]
+    words = [f"{flag(name)}='{item}'" for item in items]
+    return " ".join(["--nsys"] * (name == "nsys_arg") + words)

@@ -144,7 +144,7 @@ class _Call:
         outer = self._outer_context or (launched[0] if launched else None)
         path = options.output and system.real_path(outputs.expand(options.output))
         if outer and not outer.is_finished:
-            force, options = options.force, Options.of(outer.options.values() | options.values())
+            force, options = options.force, outer.options.changed(**options.values())
             if path in (None, outer.directory, f"{outer.directory}/{outer.folder}"):
                 return outer.inner(options, on_region)
             options.force, options.window = force, ()

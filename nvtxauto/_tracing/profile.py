@@ -59,7 +59,7 @@ class Profile:
         record: bool = True,
         **options: object,
     ) -> None:
-        check_scope(PROFILE, options)
+        check_scope(PROFILE, options, own=["record"])
         if options.get("output") is None and options.get("max_size") is None:
             options["max_size"] = _TEMPORARY_LIMIT
         self._options = Options(linenos=linenos, annotate_cfuncs=annotate_cfuncs, **options)

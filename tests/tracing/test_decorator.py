@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 from tracing.reading import counts, listing, ranges
 
 import nvtxauto
+from nvtxauto._base import flags
+from nvtxauto._base.options import OPTIONS, Options
 from support import ROOT, cli, python, run, write
 
 PROGRAM = """
@@ -320,6 +323,25 @@ def test_the_flyte_example_puts_its_sections_into_the_task_report(tmp_path, back
     assert page.count("<iframe") == page.count("srcdoc=") == 2
     assert listing(tmp_path / "traces") == sorted([*backend.files("training"), "report.html"])
     assert counts(tmp_path / "traces/training.sqlite", "update") == {"update": 20}
+
+
+@pytest.mark.parametrize("function", ["Profile", "nsys_profile"])
+def test_the_remedies_for_a_refused_keyword_take_it(function):
+    values = {"window": ["<lambda>:1-2", "f:3"], "ranks": [0, 3], "nsys_arg": "-t cuda"}
+    values |= {"capture": "manual", "children": False}
+    with pytest.raises(nvtxauto.OptionError, match="try ") as unknown:
+        getattr(nvtxauto, function)(zzz=1)
+    for name in (name for name in OPTIONS if function not in OPTIONS[name].scope):
+        given = {name: values.get(name, True)}
+        with pytest.raises(nvtxauto.OptionError) as refusal:
+            getattr(nvtxauto, function)(**given)
+        for other in re.findall(r"give it to (\w+)", str(refusal.value)):
+            getattr(nvtxauto, other)(**given)
+        words = shlex.split(re.search("`nvtxauto run (.*)`", str(refusal.value))[1])
+        needed = {"nsys": True} if name == "nsys_arg" else {}
+        parsed, _ = flags.parse("run", ["--no-config", *words])
+        assert parsed.values() == Options(**given, **needed).values()
+        assert name not in re.findall(r"\w+", str(unknown.value))
 
 
 def test_the_launcher_points_to_an_output_of_the_functions_own(tmp_path):
