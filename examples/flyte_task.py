@@ -1,10 +1,10 @@
-"""A Flyte task whose report has a tab for each profiled region.
+"""A Flyte task with a section in its report, and a trace attached, for each profiled region.
 
     pip install flyte
     python examples/flyte_task.py
 
-That runs it locally, with nvtxauto's recorder. Where the task's process is started by
-`nsys launch`, the same code captures with Nsight Systems, and the tabs gain the GPU's tables.
+That runs it locally, with nvtxauto's recorder. On a cluster whose image has nsys, the same task
+starts under Nsight Systems, and the sections gain the GPU's work.
 """
 
 import asyncio
@@ -12,16 +12,10 @@ import random
 from pathlib import Path
 
 import flyte
-import flyte.report
 
-import nvtxauto
-from nvtxauto import nsys
+from nvtxauto import nsys, nsys_profile, nvtx  # in place of flyteplugins.nsight
 
-environment = flyte.TaskEnvironment(name="profiled")
-
-
-def add_tab(region: nvtxauto.RegionResult) -> None:
-    flyte.report.get_tab(region.name).log(region.html)
+env = flyte.TaskEnvironment(name="profiled")
 
 
 async def fetch_batch(rng: random.Random) -> list[float]:
@@ -37,18 +31,18 @@ def update(mean: float, batch: list[float]) -> float:
     return mean + 0.3 * (sum(batch) / len(batch) - mean)
 
 
-@environment.task(report=True)
-@nvtxauto.nsys_profile(capture="manual", output="traces/", on_region=add_tab)
+@nsys_profile(capture="manual", trace=["cuda", "nvtx", "osrt"])
+@env.task
 async def fit(steps: int) -> float:
     rng = random.Random(0)
     mean = update(0.0, await fetch_batch(rng))  # the warm-up is in no trace
     async with nsys.range("training"):
         for _ in range(steps):
-            mean = update(mean, await fetch_batch(rng))
+            batch = await fetch_batch(rng)
+            with nvtx.range("step"):
+                mean = update(mean, batch)
     async with nsys.range("evaluation", attach=False):
-        result = loss(mean, await fetch_batch(rng))
-    await flyte.report.flush.aio()
-    return result
+        return loss(mean, await fetch_batch(rng))
 
 
 if __name__ == "__main__":

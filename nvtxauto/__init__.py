@@ -1,7 +1,7 @@
 """An NVTX range for every Python call, and call trees from the trace.
 
-The names in `__all__` are the public interface. Each is imported at its first use, so that a
-traced program loads no report code.
+The names in `__all__` are the public interface, with those of Flyte's plugin. Each is imported at
+its first use, so that a traced program loads no report code.
 
 PYTEST_DONT_REWRITE: pytest would warn when a package with a plugin is imported before it starts.
 """
@@ -15,6 +15,11 @@ __version__ = _VERSION
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from nvtxauto._base.errors import Error, OptionError, TraceError
+    from nvtxauto._plugins.flyte import DEFAULT_REPORTS as DEFAULT_REPORTS
+    from nvtxauto._plugins.flyte import capture_report_file as capture_report_file
+    from nvtxauto._plugins.flyte import nsys_available as nsys_available
+    from nvtxauto._plugins.flyte import session_name as session_name
+    from nvtxauto._plugins.flyte import under_nsys as under_nsys
     from nvtxauto._results import Node, Table, Trace, load
     from nvtxauto._results.comparing import diff, merge
     from nvtxauto._results.region import RegionResult
@@ -93,6 +98,7 @@ _HOMES = {
     "_results.comparing": "diff merge",
     "_results.region": "RegionResult",
     "_base.errors": "Error OptionError TraceError",
+    "_plugins.flyte": "DEFAULT_REPORTS capture_report_file nsys_available session_name under_nsys",
     "_plugins.notebook": "load_ipython_extension",
     "_tracing.counters": "Counter ExtCounter Float64Counter Int64Counter",
     "_tracing.enums": "BatchOrdering CounterInterpolation CounterNoValueReason CounterValueType "

@@ -22,7 +22,7 @@ from nvtxauto._tracing.annotations import annotate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable
+    from collections.abc import Awaitable, Callable, Sequence
     from typing import Any, TypeVar
 
     from nvtxauto._base.channel import Channel
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from nvtxauto._results.region import RegionResult
 
     _T = TypeVar("_T")
+    Callbacks = Sequence[Callable[[RegionResult], object]]
 
 __builtins__ = system.UNPATCHED
 
@@ -55,7 +56,7 @@ class Run:
         channel: Channel | None,
         directory: str = "",
         folder: str = "",
-        on_region: Callable[[RegionResult], object] | None = None,
+        on_region: Callbacks = (),
     ) -> None:
         self.options, self.channel, self.directory, self.folder = (
             options,
@@ -68,6 +69,8 @@ class Run:
         # Called before this process opens a capture, or records for another's. It may change
         # `folder`, and returns False if the process is not to be traced.
         self.before_capture: Callable[[], bool] = lambda: True
+        # Told why a region of this run has no result of its own, or no whole one.
+        self.on_loss: Callable[[str], object] = lambda text: None
         self._pid, self._library = system.pid(), tracer.prepare(options)
         names = ("NSYS_", "QUADD_", "NVTXAUTO_NSYS_")
         self._variables = {k: v for k, v in system.variables().items() if k.startswith(names)}
@@ -123,7 +126,7 @@ class Run:
         if self.follower and not any(run.follower is self.follower for run in regions.runs):
             self.follower.end()
 
-    def inner(self, options: Options, on_region: Callable[[RegionResult], object] | None) -> Run:
+    def inner(self, options: Options, on_region: Callbacks) -> Run:
         """Return a run that writes where this one does, also after the rank has changed."""
         run = Run(options, self.channel, self.directory, self.folder, on_region)
 
@@ -147,6 +150,7 @@ class Run:
         if text not in self._warned:
             self._warned.add(text)
             say(text)
+            self.on_loss(text)
             if self.channel:
                 self.channel.tell("said", kind, text, text)
 
@@ -186,9 +190,11 @@ class Run:
 
     def deliver(self, ended: Any) -> None:
         result = self.read(ended) if type(ended) is tuple else ended
-        if result and self._on_region:
+        if not result:
+            return
+        for callback in self._on_region:
             with _Guard("on_region failed, and the program goes on:"):
-                outcome = self._on_region(result)
+                outcome = callback(result)
                 if hasattr(outcome, "__await__"):
                     self._unawaited.append(outcome)
 
@@ -292,9 +298,12 @@ class Capture:
     def meet(self, block: Block, run: Run) -> None:
         """Remember the blocks that overlap from other runs, threads and tasks, for the notes."""
         name = block.request["name"]
-        if self.run.directory and self.run.channel is not run.channel:
+        if self.run.directory and self.run is not run:
             trace = f"the trace of {self._name!r}, in {self.run.directory}"
-            run.note("overlap", name, f"region {name!r} overlapped, and is in {trace}")
+            text = f"region {name!r} overlapped, and is in {trace}, for as long as that lasted"
+            run.on_loss(text)
+            if self.run.channel is not run.channel:
+                run.note("overlap", name, text)
         if block.caller != self.opener.caller and len(self._others) < _MOST_NAMED:
             self._others.add(name)
 

@@ -54,13 +54,27 @@ def kind_of(function: object) -> Kind:
     return "generator" if flags & _GENERATOR else "function"
 
 
+def is_flyte_task(target: object) -> bool:
+    return _is_instance(target, "flyte._task", "TaskTemplate")
+
+
+def _is_instance(target: object, module: str, name: str) -> bool:
+    return any((base.__module__, base.__name__) == (module, name) for base in type(target).__mro__)
+
+
+def _inside_task(task: Any, decorator: Function) -> Any:
+    """Decorate a Flyte task's function. A wrapper around the task would be no task."""
+    from nvtxauto._tracing import flyte_tasks
+
+    return flyte_tasks.decorated(task, decorator)
+
+
 def _underlying(function: Any) -> Any:
     """Return what a bound method or a `functools.partial` calls in the end."""
     while True:
-        bases = [(base.__module__, base.__name__) for base in type(function).__mro__]
         if isinstance(function, _MethodType):
             function = function.__func__
-        elif ("functools", "partial") in bases:
+        elif _is_instance(function, "functools", "partial"):
             function = function.func
         else:
             return function
@@ -77,6 +91,8 @@ def wrap(function: Wrapped, block: Block) -> Wrapped:
     For a generator that is from its first step to its last. A coroutine uses `async with` if the
     manager has `__aenter__`.
     """
+    if is_flyte_task(function):
+        return _inside_task(function, lambda inner: wrap(inner, block))  # type: ignore[no-any-return]
     kind = kind_of(function)
     if kind == "async generator":
         wrapper = _wrap_async_generator(function, block, _NO_RANGE)
@@ -93,6 +109,8 @@ def decorate(annotation: annotate, target: Any) -> Any:
     """Return `target` with a range around its work. The C code calls this."""
     if isinstance(target, (staticmethod, classmethod)):
         return type(target)(decorate(annotation, target.__func__))
+    if is_flyte_task(target):
+        return _inside_task(target, lambda inner: decorate(annotation, inner))
     if isinstance(target, property) and target.fget is not None:
         return target.getter(decorate(annotation, target.fget))
     if isinstance(target, type) or not callable(target):

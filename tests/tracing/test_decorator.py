@@ -1,11 +1,9 @@
 """`@nsys_profile`, started by plain Python and by the user's `nsys launch`."""
 
-import importlib.util
 import json
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 from tracing.reading import counts, listing, ranges
@@ -13,7 +11,7 @@ from tracing.reading import counts, listing, ranges
 import nvtxauto
 from nvtxauto._base import flags
 from nvtxauto._base.options import OPTIONS, Options
-from support import ROOT, cli, python, run, write
+from support import cli, python, run, write
 
 PROGRAM = """
     import asyncio, json
@@ -302,6 +300,9 @@ def test_an_unusable_output_is_refused_before_the_call(tmp_path):
         ({"exlude": "torch"}, "did you mean 'exclude'"),
         ({"nsys": True}, "does not take nsys"),
         ({"output": "t.sqlite"}, "give a directory"),
+        ({"atach_report": False}, "did you mean 'attach_report'"),
+        ({"trace": ["cuda", "$(x)"]}, "trace cannot be"),
+        ({"sample": True}, "sample cannot be"),
         ({"on_region": "print"}, "must be a function"),
     ],
 )
@@ -310,19 +311,19 @@ def test_bad_keywords(keywords, message):
         nvtxauto.nsys_profile(**keywords)
 
 
-def test_the_flyte_example_puts_its_sections_into_the_task_report(tmp_path, backend):
-    if importlib.util.find_spec("flyte") is None:
-        pytest.skip("flyte is not installed")
-    offline = {"DO_NOT_TRACK": "1", "HOME": str(tmp_path), "FLYTECTL_CONFIG": "", "UCTL_CONFIG": ""}
-    example = ROOT / "examples/flyte_task.py"
-    result = run(*backend.launcher, sys.executable, example, cwd=tmp_path, env=offline)
-    report = Path(re.search("task report: (.*)", result.stdout)[1])
-    page = report.read_text()
-    report.unlink()  # Flyte keeps it in a folder of its own choice
-    assert ">training</li>" in page and ">evaluation</li>" in page
-    assert page.count("<iframe") == page.count("srcdoc=") == 2
-    assert listing(tmp_path / "traces") == sorted([*backend.files("training"), "report.html"])
-    assert counts(tmp_path / "traces/training.sqlite", "update") == {"update": 20}
+def test_flytes_keywords_work_on_a_plain_function(tmp_path):
+    code = """
+        import sys, nvtxauto
+        def work(): pass
+        assert nvtxauto.nsys_profile(enabled=False)(work) is work
+        keywords = dict(capture="task", attach_report=False, trace=["cuda", "osrt"], sample="none")
+        nvtxauto.nsys_profile(output="out", **keywords)(work)()
+        print(nvtxauto.under_nsys(), repr(nvtxauto.session_name()), "flyte" in sys.modules)
+    """
+    result = python(write(tmp_path / "main.py", code), cwd=tmp_path)
+    assert (result.stdout, listing(tmp_path / "out")) == ("False '' False\n", ["report.html"])
+    assert "no effect on work" in result.stderr and "── work " in result.stderr
+    assert "--nsys-arg=--trace=cuda,osrt --nsys-arg=--sample=none SCRIPT" in result.stderr
 
 
 @pytest.mark.parametrize("function", ["Profile", "nsys_profile"])
