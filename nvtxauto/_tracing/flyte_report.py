@@ -108,8 +108,7 @@ class TaskReport:
 
     def _section(self, region: RegionResult) -> str:
         lines = [self._attach(str(path)) for path in region.files]
-        heading = f"<h2>{html.escape(printable(region.name))}</h2>"
-        return "".join([heading, *map(_paragraph, lines), region.html])
+        return "".join([*map(_paragraph, lines), region.html])
 
     def _attach(self, path: str) -> str:
         return self._attempt(f"{path} was not attached", lambda: f"Trace: {attach(path).path}")
@@ -145,4 +144,4 @@ def _preface(has_nsys_arguments: bool) -> list[str]:
 
 
 def _paragraph(text: str) -> str:
-    return f"<p>{html.escape(printable(text))}</p>"
+    return f'<p style="font:14px sans-serif">{html.escape(printable(text))}</p>'

@@ -193,7 +193,7 @@ class Outcome:
         return path.read_text() if path.exists() else ""
 
     def sections(self, task):
-        found = re.findall(r'<h2>(.*?)</h2>(?:<p>.*?</p>)*<iframe title="', self.page(task))
+        found = re.findall('<iframe title="(.*?)"', self.page(task))
         return list(map(html.unescape, found))
 
     def attached(self, task):
@@ -238,7 +238,7 @@ def test_tasks_that_a_task_calls_have_reports_of_their_own(local):
 
 def test_a_plain_with_in_an_async_task_and_the_plugins_other_names(local):
     assert local.sections("blocking") == local.seen["called"] == ["<b>"]
-    assert "<h2>&lt;b&gt;</h2>" in local.page("blocking")
+    assert "<b>" not in local.page("blocking")
     assert {path.name for path in local.attached("blocking")} == {"_b_.sqlite", "mine.txt"}
     assert local.seen["file"] == "mine.txt"
 
@@ -249,8 +249,7 @@ def test_a_task_that_raises_keeps_its_error_and_its_section(local):
 
 
 def test_a_retry_has_the_last_attempts_section(local):
-    assert local.sections("retried") == ["retried"] and local.attached("retried") == []
-    assert 'title="retried (#2)"' in local.page("retried")
+    assert local.sections("retried") == ["retried (#2)"] and local.attached("retried") == []
 
 
 def test_a_task_that_overlaps_another_says_whose_trace_it_is_in(local):
@@ -292,7 +291,7 @@ def test_without_nsys_rank_0_is_recorded_and_its_report_names_the_trace(local, t
     assert outcome.seen["nsys"] == [False, False, False]
     assert "Only rank 0" in page and "NVTXAUTO_NSYS is '/absent'" in page
     assert outcome.attached("train") == []  # A rank has no controller to record an output with.
-    assert counts(Path(re.search("<p>Trace: (.*?)</p>", page)[1]), "work") == {"work": 1}
+    assert counts(Path(re.search(">Trace: (.*?)</p>", page)[1]), "work") == {"work": 1}
 
 
 def test_other_ranks_leave_the_report_alone(local):
