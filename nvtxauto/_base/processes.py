@@ -140,3 +140,25 @@ def is_python(process: int) -> bool:
     if split(program_of(process))[1].startswith("python"):
         return True
     return b"/libpython3" in _account_of(process, "maps")
+
+
+def optional_launcher(launcher: list[str], variable: str) -> list[str]:
+    """Return words that start a command on another machine under `launcher`, if that works there.
+
+    The launcher is an `nvtxauto exec`, and gets a temporary output. It is tried on `true`. If that
+    fails, the command starts plainly, with the cause in `variable`. This needs nothing of ours on
+    that machine. A shell would not do: it drops variables with names such as `my-name`.
+    """
+    script = f"""\
+import os, subprocess, sys, tempfile
+at = sys.argv.index("--")
+command = sys.argv[at + 1 :]
+try:
+    launcher = [*sys.argv[1:at], "-o", tempfile.mkdtemp(prefix="nvtxauto-"), "--"]
+    subprocess.run([*launcher, "true"], input="", text=True, capture_output=True, check=True)
+    os.execvp(launcher[0], launcher + command)
+except Exception as error:
+    os.environ["{variable}"] = getattr(error, "stderr", "").strip() or str(error)
+os.execvp(command[0], command)
+"""
+    return ["python3", "-I", "-c", script, *launcher, "--"]

@@ -10,24 +10,10 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
+from nvtxauto._base import processes
 from nvtxauto._base.errors import OptionError
 
 WHY_NO_NSYS = "NVTXAUTO_WHY_NO_NSYS"  # set in a container whose task could not start under nsys
-# Takes a launcher, `--` and the task's command. It tries the launcher on `true`, and if that
-# fails, as in an image without nsys, the task starts plainly. It needs nothing of ours, so that no
-# image fails here. A shell would not do: it drops variables with names such as `my-name`.
-_START = f"""\
-import os, subprocess, sys, tempfile
-at = sys.argv.index("--")
-task = sys.argv[at + 1 :]
-try:
-    launcher = [*sys.argv[1:at], "-o", tempfile.mkdtemp(prefix="nvtxauto-"), "--"]
-    subprocess.run([*launcher, "true"], input="", text=True, capture_output=True, check=True)
-    os.execvp(launcher[0], launcher + task)
-except Exception as error:
-    os.environ["{WHY_NO_NSYS}"] = getattr(error, "stderr", "").strip() or str(error)
-os.execvp(task[0], task)
-"""
 
 
 def decorated(task: Any, decorator: Callable[[Any], object]) -> Any:
@@ -53,7 +39,7 @@ def prepare_for_cluster(task: Any, nsys_arguments: list[str], quiet: bool) -> No
         return  # The container is the environment's, and serves other tasks too.
     words = ["nvtxauto", "exec", "--no-config", "--nsys", "--capture=manual", *["-q"] * quiet]
     words += [f"--nsys-arg={argument}" for argument in nsys_arguments]
-    variables = {"_F_EXEC_WRAPPER": shlex.join(["python3", "-I", "-c", _START, *words, "--"])}
+    variables = {"_F_EXEC_WRAPPER": shlex.join(processes.optional_launcher(words, WHY_NO_NSYS))}
     if task.task_type == "clustered-task":
         variables["_F_EXEC_WRAPPER_CLUSTERED"] = "1"  # Flyte then wraps rank 0, and no other.
     task.env_vars = {**(task.env_vars or {}), **variables}
