@@ -1,4 +1,7 @@
-"""What the operating system tells of other processes. It is not for use inside the program."""
+"""What the operating system tells of other processes, and how to start one on another machine.
+
+It is not for use while the program opens or closes a capture.
+"""
 
 from __future__ import annotations
 

@@ -91,6 +91,9 @@ class TaskReport:
     def __await__(self) -> Generator[Any, None, None]:
         return off_loop(self._write_waiting).__await__()
 
+    def write_in_background(self) -> None:
+        threading.Thread(target=self._write_waiting, daemon=False).start()
+
     def _write_waiting(self) -> None:
         with self._writing:
             if self._waiting:

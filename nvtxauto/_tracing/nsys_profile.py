@@ -314,8 +314,9 @@ class _TaskCall(_Call):
         try:
             _Call.__exit__(self)
         finally:
-            if self._report:
-                self._report.end()
+            # A sync function can be on an event loop, as with `task.forward()` in an async task.
+            if self._report and (writing := self._report.end()):
+                writing.write_in_background()
 
     async def __aexit__(self, kind: object, *details: object) -> None:
         try:
