@@ -122,7 +122,7 @@ def test_doing_nothing(tmp_path, arguments, env, cause):
         ("output='kept.sqlite'", "exists"),
         ("output='missing/trace.sqlite'", "create"),
         ("exclued='torch'", "did you mean 'exclude'"),
-        ("window='step:1-2'", "nsys_profile"),
+        ("window='step:1-2'", "nvtxauto run --window='step:1-2' SCRIPT"),
     ],
 )
 def test_bad_options_are_refused_before_anything_runs(tmp_path, arguments, message):
