@@ -43,7 +43,8 @@ class Descendants:
             call.by_nsys = bool(region.nsys)
             self._calls[region] = call, pid
             self._followers.summon(call)
-        self._followers.refresh()
+        else:
+            self._followers.refresh()
         self._followers.settle(self._calls[region][0])
 
     def dismiss(self, region: Region, waits: bool) -> None:
