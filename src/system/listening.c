@@ -8,6 +8,7 @@
 #include "support/os/listener.h"
 #include "support/os/threads.h"
 #include "system/forking.h"
+#include "system/pending.h"
 
 #include <stdatomic.h>
 
@@ -109,20 +110,6 @@ static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     Py_RETURN_NONE;
 }
 
-/* Under a profile or trace function, 3.11 begins no function while a pending call is queued, and
- * inside one it runs no other. So it would spin for ever. */
-static PyObject *call_from_pending_call(PyObject *function)
-{
-#if PY_VERSION_HEX >= 0x030B0000 && PY_VERSION_HEX < 0x030C0000
-    PyThreadState_EnterTracing(PyThreadState_Get());
-    PyObject *result = PyObject_CallNoArgs(function);
-    PyThreadState_LeaveTracing(PyThreadState_Get());
-    return result;
-#else
-    return PyObject_CallNoArgs(function);
-#endif
-}
-
 /* An exception here is that of a signal handler, and so the program's. */
 static int come_back(void *Py_UNUSED(nothing))
 {
@@ -130,7 +117,9 @@ static int come_back(void *Py_UNUSED(nothing))
     if (na_fork_is_under_way() && Py_AddPendingCall(come_back, NULL) == 0)
         return 0;
 #endif
-    PyObject *result = call_from_pending_call(on_return);
+    na_pending_call_begin();
+    PyObject *result = PyObject_CallNoArgs(on_return);
+    na_pending_call_end();
     Py_XDECREF(result);
     if (!result && PyErr_ExceptionMatches(PyExc_RecursionError))
         PyErr_Clear();

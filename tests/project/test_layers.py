@@ -26,7 +26,7 @@ C_USES = {
     "system": "",
     "cuda": "",
     "recorder": "",
-    "hook": "recorder",
+    "hook": "recorder system",
     "trace/model": "",
     "trace/convert": "recorder trace/model",
     "trace/torch": "trace/convert trace/model",

@@ -2,6 +2,7 @@
 
 #include "hook/calls/callbacks.h"
 #include "hook/python/libraries.h"
+#include "system/pending.h"
 
 enum {
     POLL_NS = 10000000
@@ -38,14 +39,9 @@ static int remind_main_thread(void *unused)
 {
     (void)unused;
     PyObject *escaped = NULL;
-#if NA_IS_3_11 /* Under a profile function, it spins if another pending call is queued meanwhile.  \
-                */
-    na_hide_from_profilers(PyThreadState_Get(), true);
+    na_pending_call_begin();
     na_cues_remind(&escaped);
-    na_hide_from_profilers(PyThreadState_Get(), false);
-#else
-    na_cues_remind(&escaped);
-#endif
+    na_pending_call_end();
     is_queued = false;
     if (escaped)
         na_callback_raise(escaped);
