@@ -4,6 +4,7 @@
 
 #include "hook/calls/events.h"
 #include "hook/calls/lines.h"
+#include "hook/python/jit.h"
 
 typedef struct {
     PyObject_HEAD vectorcallfunc vectorcall;
@@ -360,6 +361,7 @@ static void drop_line_events(void)
 
 static bool apply_unlocked(bool restarts)
 {
+    na_jit_pause(na_state.period != 0);
     if (!na_state.period)
         drop_line_events();
     if (!na_events_are_wanted())
@@ -376,6 +378,9 @@ static bool apply_unlocked(bool restarts)
         if (events[index].is_for_c ? na_state.period && na_settings.c_functions
                                    : !events[index].is_local)
             wanted |= events[index].bit;
+    /* Code that the JIT has compiled may not notice a restart. Changing the events discards it. */
+    if (restarts && can_switch_off && wanted == installed && !set_events(0))
+        return false;
     return (!restarts || restart_events()) && (wanted == installed || set_events(wanted));
 }
 
