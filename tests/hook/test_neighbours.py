@@ -208,6 +208,60 @@ def test_losing_the_profile_slot_gets_a_message(tmp_path):
     assert "took the hook's place" in record(tmp_path, source, annotate_cfuncs=True).result.stderr
 
 
+IN_A_WORKER = """
+    import cProfile, sys, threading
+    def work(): pass
+    def other(*event): pass
+    def worker():
+        {}
+        work(), work()
+        has_worked.set()
+        may_end.wait()
+    has_worked, may_end = threading.Event(), threading.Event()
+    thread = threading.Thread(target=worker)
+    with profile(include="work", annotate_cfuncs={}):
+        {}
+        thread.start(), has_worked.wait()
+        {}
+    may_end.set()
+"""
+ENDS = "may_end.set(), thread.join()"
+
+
+@pytest.mark.only_if(not MONITORING)
+@pytest.mark.parametrize("traces_c", [False, True])
+@pytest.mark.parametrize(
+    ("in_worker", "before", "after"),
+    [
+        ("with cProfile.Profile(): pass", "", ENDS),
+        ("sys.setprofile(other)", "", ""),
+        ("", "threading.setprofile(other)", ENDS),
+        ("", "", ENDS),
+    ],
+)
+def test_another_profiler_in_a_worker_thread(tmp_path, traces_c, in_worker, before, after):
+    trace = run_program(tmp_path, IN_A_WORKER.format(in_worker, traces_c, before, after))
+    is_displaced = bool(in_worker or before) and (traces_c or SETPROFILE)
+    assert trace.outline() == ("" if is_displaced else "work work")
+    assert ("took the hook's place" in trace.result.stderr) == is_displaced
+
+
+@pytest.mark.only_if(not MONITORING)
+def test_a_worker_thread_had_another_profiler_first(tmp_path):
+    source = """
+        import cProfile, threading
+        meeting = threading.Barrier(2)
+        def worker():
+            with cProfile.Profile():
+                meeting.wait(), meeting.wait()
+        thread = threading.Thread(target=worker)
+        thread.start(), meeting.wait()
+        with profile(annotate_cfuncs=True):
+            meeting.wait(), thread.join()
+    """
+    assert "took the hook's place" in run_program(tmp_path, source).result.stderr
+
+
 def test_saving_and_restoring_the_profile_function(tmp_path):
     source = """
         import sys
@@ -215,11 +269,13 @@ def test_saving_and_restoring_the_profile_function(tmp_path):
         def main():
             saved = sys.getprofile()
             sys.setprofile(None)
+            work()
             sys.setprofile(saved)
             work(), work()
     """
     trace = record(tmp_path, source, annotate_cfuncs=True, include="__main__")
-    assert (trace.outline(), trace.result.stderr) == ("main(work work)", "")
+    assert trace.outline() == ("main(work work work)" if MONITORING else "main(work work)")
+    assert ("calls are missing" in trace.result.stderr) != MONITORING
 
 
 @pytest.mark.parametrize("refusal", ["PermissionError", "Refused"])

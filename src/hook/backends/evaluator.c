@@ -36,7 +36,8 @@ static _PyFrameEvalFunction calls_ours; /* another evaluator that was seen to ca
 static bool is_alone;                   /* the evaluator is wanted, and reports on every thread */
 static bool always_falls_back;
 static bool is_nested, is_for_c, is_fallback, has_missed;
-static bool has_lines; /* this period */
+static bool has_lines;   /* this period */
+static bool needs_slots; /* a thread without our profile function misses calls of this period */
 
 static struct {
     bool is_on;
@@ -79,6 +80,7 @@ static void install(bool is_wanted)
 /* Puts in place what the state above asks for. */
 static void apply(void)
 {
+    has_missed |= na_setprofile_take_displaced() && needs_slots;
     bool is_wanted = na_events_are_wanted();
     is_fallback &= is_wanted;
     is_for_c &= na_state.period || na_threads_with_unsent;
@@ -93,10 +95,11 @@ static void apply(void)
     bool outlasts = is_nested || na_windows_are_pending();
     install(is_wanted && !is_fallback && !handover.deep_calls && (!is_for_c || outlasts));
     is_alone = is_wanted && !profiles;
+    needs_slots = na_state.period && (is_for_c || is_fallback || handover.deep_calls);
     if (!profiles)
         na_setprofile_stop();
     else if (!na_setprofile_start(handover.is_on || has_lines ? watch_profiled : NULL))
-        has_missed |= handover.deep_calls > 0;
+        has_missed |= needs_slots;
 }
 
 /* A call that has begun may yet have to reach the profile function: a trace function comes first,
@@ -408,7 +411,7 @@ bool na_backend_start(bool nests)
     is_fallback = must_fall_back();
     is_for_c = wants_c;
     is_nested = nests;
-    handover.is_on = has_missed = false;
+    handover.is_on = has_missed = needs_slots = false;
     apply();
     return true;
 }
@@ -433,9 +436,9 @@ bool na_backend_was_displaced(void)
 {
     na_setprofile_reach_new_threads(); /* the one that asks may be new */
     bool is_called = top_evaluator() != _PyEval_EvalFrameDefault && can_evaluate();
-    bool is_heard =
-        na_setprofile_is_on(PyThreadState_Get()) || (is_called && !is_for_c && !is_fallback);
-    return has_missed || !is_heard;
+    bool has_slots = !na_setprofile_take_displaced() && na_setprofile_is_on(PyThreadState_Get());
+    has_missed |= !has_slots && (!is_called || is_for_c || is_fallback);
+    return has_missed;
 }
 
 bool na_backend_take_missed_lines(void)

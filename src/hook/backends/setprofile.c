@@ -11,7 +11,7 @@
 static PyObject *stand_in;
 static PyInterpreterState *interpreter;
 static uint64_t newest_thread; /* thread state ids only rise */
-static bool is_started;
+static bool is_started, was_displaced;
 static na_setprofile_watcher watcher;
 static _Thread_local const na_pyframe *entered;
 static size_t threads_with_entered;
@@ -101,6 +101,23 @@ NA_INLINE bool is_resumed(const na_pyframe *frame)
 #endif
 }
 
+static void on_thread_end(PyObject *capsule)
+{
+    was_displaced |= wants_every_thread() && na_is_own_thread_end(capsule) &&
+                     !na_setprofile_is_on(PyThreadState_Get());
+}
+
+/* Nothing reports that a slot is taken from us, and the thread may be gone when tracing stops. */
+NA_INLINE void check_slot_at_thread_end(void)
+{
+    static _Thread_local uint64_t watched;
+    PyThreadState *state = PyThreadState_Get();
+    if (NA_UNLIKELY(watched != state->id)) {
+        watched = state->id;
+        na_watch_thread_end(state, "nvtxauto.setprofile", on_thread_end);
+    }
+}
+
 /* Returns 0, or -1 with an exception for the program. */
 NA_NOINLINE static int handle(na_pyframe *frame, int what, PyObject *argument)
 {
@@ -109,6 +126,7 @@ NA_NOINLINE static int handle(na_pyframe *frame, int what, PyObject *argument)
     na_pyframe *running = frame == na_pyframe_current() ? frame : NULL;
     if (what == PyTrace_CALL && running && na_try_enter_further(code, running, is_resumed(frame)))
         return 0;
+    check_slot_at_thread_end();
     na_advice advice = NA_KEEP;
     if (what == PyTrace_CALL) {
         int held = na_pyframe_hold(running);
@@ -183,8 +201,10 @@ static PyObject *call_stand_in(PyObject *self, PyObject *arguments)
         return NULL;
     PyThreadState *state = PyThreadState_Get();
     /* Another profiler may call the one it replaced, and expects to stay in place. */
-    if (state->c_profileobj == stand_in)
+    if (state->c_profileobj == stand_in) {
+        was_displaced |= is_started;
         set_function(state, is_started);
+    }
     if (!is_started)
         Py_RETURN_NONE;
     int what = !strcmp(event, "call")     ? PyTrace_CALL
@@ -235,6 +255,17 @@ void na_setprofile_stop(void)
             set_function(state, false);
     is_started = false;
     watcher = NULL;
+}
+
+bool na_setprofile_take_displaced(void)
+{
+    bool is_any = was_displaced;
+    was_displaced = false;
+    for (PyThreadState *state = is_started ? PyInterpreterState_ThreadHead(interpreter) : NULL;
+         state; state = PyThreadState_Next(state))
+        is_any |=
+            state->id <= newest_thread && na_runs_python(state) && !na_setprofile_is_on(state);
+    return is_any;
 }
 
 void na_setprofile_skip_entry(const na_pyframe *frame)

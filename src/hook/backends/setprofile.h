@@ -23,6 +23,9 @@ void na_setprofile_reach_new_threads(void);
 
 bool na_setprofile_is_on(const PyThreadState *state);
 
+/* Whether another profiler has taken any thread's slot since the last call, or still has one. */
+bool na_setprofile_take_displaced(void);
+
 /* The calling thread's next event is of this frame, whose entry has been handled already. */
 void na_setprofile_skip_entry(const na_pyframe *frame);
 

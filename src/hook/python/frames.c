@@ -73,6 +73,37 @@ void na_hide_from_profilers(PyThreadState *state, bool is_hidden)
 
 #if !NA_HAS_MONITORING
 
+/* Python clears a thread's dictionary first, while the rest of its state still holds. */
+void na_watch_thread_end(PyThreadState *state, const char *name, PyCapsule_Destructor on_end)
+{
+    bool resumes_collecting = PyGC_Disable();
+    if (!state->dict)
+        state->dict = PyDict_New();
+    bool is_needed = state->dict && !PyDict_GetItemString(state->dict, name);
+    PyObject *capsule = is_needed ? PyCapsule_New(state, name, NULL) : NULL;
+    if (capsule && PyDict_SetItemString(state->dict, name, capsule) == 0)
+        PyCapsule_SetDestructor(capsule, on_end);
+    Py_XDECREF(capsule);
+    PyErr_Clear();
+    if (resumes_collecting)
+        PyGC_Enable();
+}
+
+bool na_is_own_thread_end(PyObject *capsule)
+{
+    return PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)) ==
+           _PyThreadState_UncheckedGet();
+}
+
+bool na_runs_python(const PyThreadState *state)
+{
+#if NA_IS_3_11
+    return state->cframe && state->cframe->current_frame;
+#else
+    return state->frame != NULL;
+#endif
+}
+
 bool na_pyframe_is_running(const na_pyframe *frame, const void *code)
 {
     const na_pyframe *at = na_pyframe_current();

@@ -59,6 +59,16 @@ enum {
     NA_CAN_SUSPEND = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 };
 
+/* Has `on_end` called as the thread ends, unless that is arranged already under `name`. It gets a
+ * capsule of that name, for na_is_own_thread_end. */
+void na_watch_thread_end(PyThreadState *state, const char *name, PyCapsule_Destructor on_end);
+
+/* False after a fork and at shutdown, when another thread clears up for the one that is watched. */
+bool na_is_own_thread_end(PyObject *capsule);
+
+/* Whether the thread is inside any Python function. */
+bool na_runs_python(const PyThreadState *state);
+
 /* Whether `frame`, which may be stale, is one of the thread's running calls and runs `code`. */
 bool na_pyframe_is_running(const na_pyframe *frame, const void *code);
 
