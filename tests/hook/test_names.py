@@ -161,6 +161,33 @@ def test_code_at_the_address_of_a_freed_c_function_gets_its_own_name(tmp_path):
     assert (trace.result.stdout, trace.counts()["template"]) == ("reused\n", 1)
 
 
+def test_threads_meet_a_c_function_at_the_address_of_another(tmp_path):
+    """As with pybind11, one definition's memory serves functions in turn. Their names end alike."""
+    source = """
+        import ctypes, threading
+        api, pointer, METH_O = ctypes.pythonapi, ctypes.c_void_p, 8
+        api.PyCFunction_NewEx.restype = ctypes.py_object
+        names = [ctypes.create_string_buffer(name) for name in (b"made_made_add", b"made_add")]
+        definition = (pointer * 4)(None, ctypes.cast(api.PyNumber_Add, pointer), METH_O, None)
+        def remake():
+            global function
+            names.reverse()
+            definition[0] = ctypes.addressof(names[0])
+            function = api.PyCFunction_NewEx(definition, ctypes.py_object(1), None)
+        meeting = threading.Barrier(4, remake)
+        def work():
+            for _ in range(200):
+                meeting.wait()
+                function(1)
+        def main():
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            [thread.start() for thread in threads]
+            [thread.join() for thread in threads]
+    """
+    counts = record(tmp_path, source, annotate_cfuncs=True).counts()
+    assert (counts["made_add"], counts["made_made_add"]) == (400, 400)
+
+
 def test_reused_addresses_get_their_own_names(tmp_path):
     source = """
         def main():

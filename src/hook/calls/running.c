@@ -185,8 +185,7 @@ static PyObject *frames_from(PyFrameObject *frame)
 /* A forked worker's frames beyond this one are copies of its parent's, and never run again. */
 static bool begins_worker(const na_site *site)
 {
-    return site && !strcmp(site->module, "multiprocessing.process") &&
-           strstr(site->qualname, "_bootstrap");
+    return na_site_is_named(site, "multiprocessing.process", "_bootstrap");
 }
 
 /* Leaves out the callers of our launcher or of a worker, and those of the standard library that
@@ -217,8 +216,8 @@ static PyObject *loop_in(PyObject *frames)
     for (Py_ssize_t at = PyList_GET_SIZE(frames); !loop && at-- > 0;) {
         PyFrameObject *object = frame_at(frames, at);
         const na_site *site = site_of(object);
-        bool is_runner = site && !strcmp(site->module, "asyncio.runners");
-        if (!is_runner && !(site && !strcmp(site->module, "asyncio.base_events")))
+        bool is_runner = na_site_is_named(site, "asyncio.runners", "");
+        if (!is_runner && !na_site_is_named(site, "asyncio.base_events", ""))
             continue;
         Py_BEGIN_CRITICAL_SECTION(object);
         PyCodeObject *code = PyFrame_GetCode(object);
@@ -310,27 +309,16 @@ static uint32_t id_of(const PyThreadState *state)
     return na_os_thread_id_of(state->thread_id);
 }
 
-static const char guard_name[] = "nvtxauto.running";
-
-/* After a fork and at shutdown, another thread clears the dictionary. */
-static void on_thread_end(PyObject *guard)
+static void on_thread_end(PyObject *capsule)
 {
-    if (PyCapsule_GetPointer(guard, guard_name) == _PyThreadState_UncheckedGet() &&
-        na_state.period == na_snapshot_period)
+    if (na_is_own_thread_end(capsule) && na_state.period == na_snapshot_period)
         na_fact_returned(0);
 }
 
-/* A frame evaluator hears of no return of a running call, so a thread may end without any event.
- * But Python then clears the thread's dictionary. */
+/* A frame evaluator hears of no return of a running call, so a thread may end without any event. */
 static void watch_for_end(PyThreadState *state)
 {
-    if ((!state->dict && !(state->dict = PyDict_New())) ||
-        PyDict_GetItemString(state->dict, guard_name))
-        return;
-    PyObject *guard = PyCapsule_New(state, guard_name, NULL);
-    if (guard && PyDict_SetItemString(state->dict, guard_name, guard) == 0)
-        PyCapsule_SetDestructor(guard, on_thread_end);
-    Py_XDECREF(guard);
+    na_watch_thread_end(state, "nvtxauto.running", on_thread_end);
 }
 
 #endif

@@ -14,7 +14,7 @@ typedef struct {
 
 static window windows[NA_MOST_WINDOWS];
 _Atomic size_t na_windows_pending;
-static PyObject *open_callback, *close_callback;
+static PyObject *open_callback, *close_callback; /* these need na_hook_lock */
 
 bool na_windows_watch(PyObject *wanted, PyObject *on_open, PyObject *on_close)
 {
@@ -36,12 +36,14 @@ bool na_windows_watch(PyObject *wanted, PyObject *on_open, PyObject *on_close)
             return PyErr_Occurred() ? false : PyErr_NoMemory() != NULL;
         }
     }
-    /* They outlast unwatch, since another thread may be about to call one. */
-    Py_XSETREF(open_callback, Py_NewRef(on_open));
-    Py_XSETREF(close_callback, Py_NewRef(on_close));
+    PyObject *earlier_open = open_callback, *earlier_close = close_callback;
     na_hook_lock();
+    open_callback = Py_NewRef(on_open);
+    close_callback = Py_NewRef(on_close);
     na_windows_pending = na_window_count = count;
     na_hook_unlock();
+    Py_XDECREF(earlier_open);
+    Py_XDECREF(earlier_close);
     return true;
 }
 
@@ -64,6 +66,7 @@ PyObject *na_windows_unwatch(void)
     return counts;
 }
 
+/* Takes over the reference to `callback`, which a later watch may replace meanwhile. */
 static void call_back(PyObject *callback, uint64_t chosen, PyObject **escaped)
 {
     for (int index = 0; index < NA_MOST_WINDOWS && chosen >> index; index++) {
@@ -73,6 +76,7 @@ static void call_back(PyObject *callback, uint64_t chosen, PyObject **escaped)
             Py_XDECREF(number);
         }
     }
+    Py_XDECREF(callback);
 }
 
 void na_windows_enter(uint64_t matching, const na_pyframe *given, PyObject **escaped)
@@ -87,8 +91,9 @@ void na_windows_enter(uint64_t matching, const na_pyframe *given, PyObject **esc
         na_map_put(&at->running, frame, 1);
         opened |= (uint64_t)(at->calls == at->first) << index;
     }
+    PyObject *callback = opened ? Py_NewRef(open_callback) : NULL;
     na_hook_unlock();
-    call_back(open_callback, opened, escaped);
+    call_back(callback, opened, escaped);
 }
 
 void na_windows_leave(uint64_t matching, const na_pyframe *given, PyObject **escaped)
@@ -104,6 +109,7 @@ void na_windows_leave(uint64_t matching, const na_pyframe *given, PyObject **esc
             na_windows_pending--;
         }
     }
+    PyObject *callback = closed ? Py_NewRef(close_callback) : NULL;
     na_hook_unlock();
-    call_back(close_callback, closed, escaped);
+    call_back(callback, closed, escaped);
 }

@@ -84,12 +84,7 @@ NA_COLD na_site *na_lookup_new_code(PyObject *code, na_pyframe *frame)
         na_layers_assign_role((PyCodeObject *)code, &identity);
     if (!strcmp(identity.module, "greenlet") && !atomic_exchange(&na_state.has_greenlets, true))
         na_state.token++;
-    /* Nothing reports that a C function's definition is freed, so its site may still be filed under
-     * the address that this code object has now. */
-    const na_site *earlier = na_site_find(code);
-    if (earlier && earlier->kind > NA_COROUTINE)
-        na_site_forget(code);
-    return na_site_add(code, &identity);
+    return na_site_add(code, 0, &identity);
 }
 
 na_site *na_lookup_new_line(const na_site *function, PyObject *code, na_pyframe *frame, int line)
@@ -103,27 +98,25 @@ na_site *na_lookup_new_line(const na_site *function, PyObject *code, na_pyframe 
     return na_site_add_part(key, &identity, function);
 }
 
+/* Never 0, which is the signature of everything but C functions. */
+static uint64_t signature_of(const PyMethodDef *definition)
+{
+    return na_hash_bytes(definition->ml_name, strlen(definition->ml_name)) | 1;
+}
+
 NA_COLD static na_site *add_c_function(PyObject *callable, const PyMethodDef *definition)
 {
     na_identity identity;
     na_identify_c_function(callable, definition, &identity);
-    return na_site_add(definition, &identity);
-}
-
-static bool still_describes(const na_site *site, const PyMethodDef *definition)
-{
-    size_t whole = (size_t)(site->file - site->qualname) - 1, last = strlen(definition->ml_name);
-    return last <= whole && !strcmp(site->qualname + whole - last, definition->ml_name);
+    return na_site_add(definition, signature_of(definition), &identity);
 }
 
 na_site *na_lookup_c_function(PyObject *callable, const PyMethodDef *definition)
 {
     na_site *site = na_site_find(definition);
-    if (site && site->kind == NA_TRANSIENT_C_FUNCTION && !still_describes(site, definition)) {
-        na_site_forget(definition);
-        site = NULL;
-    }
-    return site ? site : add_c_function(callable, definition);
+    bool is_current = site && (site->kind == NA_C_FUNCTION ||
+                               NA_PEEK(site->signature) == signature_of(definition));
+    return is_current ? site : add_c_function(callable, definition);
 }
 
 na_site *na_lookup_collection(int generation)
@@ -134,5 +127,5 @@ na_site *na_lookup_collection(int generation)
         return site;
     na_identity identity;
     na_identify_collection(generation, &identity);
-    return na_site_add(&keys[generation], &identity);
+    return na_site_add(&keys[generation], 0, &identity);
 }

@@ -45,6 +45,8 @@ static void release(na_site *site, void *unused)
     site->key = NULL;
     site->category->calls += site->calls;
     free(site->name);
+    /* Another thread may have found the site already, and be waiting for the lock. */
+    site->module = site->qualname = site->file = site->text = site->name = "";
     site->next = free_sites;
     free_sites = site;
 }
@@ -156,7 +158,8 @@ void na_site_choose_path(na_site *site)
         site->is_quick && site->kind != NA_COROUTINE && site->kind != NA_TRANSIENT_C_FUNCTION;
 }
 
-static na_site *add(const void *key, const na_identity *identity, const na_site *function)
+static na_site *add(const void *key, uint64_t signature, const na_identity *identity,
+                    const na_site *function)
 {
     na_category *category = na_category_named(identity->category);
     char *texts = category ? copy_texts(identity) : NULL;
@@ -172,6 +175,7 @@ static na_site *add(const void *key, const na_identity *identity, const na_site 
     site->text = strchr(site->file, '\0') + 1;
     site->line = identity->line;
     site->category = category;
+    NA_POKE(site->signature, signature);
     NA_POKE(site->calls, 0);
     NA_POKE(site->short_streak, 0);
     memset(&site->budget, 0, sizeof site->budget);
@@ -188,12 +192,16 @@ static na_site *add(const void *key, const na_identity *identity, const na_site 
     return site;
 }
 
-na_site *na_site_add(const void *key, const na_identity *identity)
+na_site *na_site_add(const void *key, uint64_t signature, const na_identity *identity)
 {
     na_hook_lock();
     na_site *site = na_site_find(key);
+    if (site && site->signature != signature) {
+        release(site, NULL);
+        site = NULL;
+    }
     if (!site)
-        site = add(key, identity, NULL);
+        site = add(key, signature, identity, NULL);
     na_hook_unlock();
     return site;
 }
@@ -207,7 +215,7 @@ na_site *na_site_add_part(const void *key, const na_identity *identity, const na
                          ? function->role == NA_CALLS_MODULE
                          : key == na_site_key_of_line(function, identity->line);
     if (!site && function->key && is_wanted)
-        site = add(key, identity, function);
+        site = add(key, 0, identity, function);
     na_hook_unlock();
     return site;
 }
@@ -227,6 +235,14 @@ void na_site_forget_unseen(const void *key)
     if (site)
         site->calls = 0;
     na_site_forget(key);
+}
+
+bool na_site_is_named(const na_site *site, const char *module, const char *part)
+{
+    na_hook_lock();
+    bool is_named = site && !strcmp(site->module, module) && strstr(site->qualname, part);
+    na_hook_unlock();
+    return is_named;
 }
 
 static void state_function(const na_site *site)

@@ -3,7 +3,8 @@
  * Lookups take no lock. That is safe because a site's memory stays a site for good, and its key
  * is stored last: a reader that strays through a recycled one only misses, and retries locked.
  * A site lasts until its code object dies or the table is cleared, which happens only between
- * periods. So a frame's site is valid while the frame's period lasts. */
+ * periods. So a frame's site is valid while the frame's period lasts.
+ * Its texts are freed with it. Read them only under na_hook_lock, or from such a frame. */
 #ifndef NA_SITES_H
 #define NA_SITES_H
 
@@ -41,6 +42,7 @@ typedef struct na_site {
     _Atomic uint32_t short_streak; /* live calls in a row that were short */
     na_appearance appearance;
 
+    _Atomic uint64_t signature; /* see na_site_add */
     uint64_t windows;
     na_category *category;
     int line;
@@ -108,8 +110,10 @@ NA_INLINE const void *na_site_key_of_line(const na_site *function, int line)
 
 /* The rest takes na_hook_lock itself, unless it says otherwise. */
 
-/* Returns the key's site, new or not, or NULL when memory runs out. */
-na_site *na_site_add(const void *key, const na_identity *identity);
+/* Returns the key's site, new or not, or NULL when memory runs out. Nothing reports that a C
+ * function's definition is freed, so its site may still be filed under an address that is used
+ * again. A site with another `signature` is such a one, and is replaced. */
+na_site *na_site_add(const void *key, uint64_t signature, const na_identity *identity);
 
 /* The same for a layer or a line, whose ranges lie in the calls of `function`. */
 na_site *na_site_add_part(const void *key, const na_identity *identity, const na_site *function);
@@ -118,6 +122,9 @@ void na_site_forget(const void *key);
 
 /* The same, and its calls are not counted in its category. */
 void na_site_forget_unseen(const void *key);
+
+/* Whether the function is of this module, and has `part` in its qualified name. NULL is not. */
+bool na_site_is_named(const na_site *site, const char *module, const char *part);
 
 /* Sets `is_quick` and `enters_quickly` from the other fields. Takes no lock. */
 void na_site_choose_path(na_site *site);
