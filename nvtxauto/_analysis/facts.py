@@ -1,4 +1,4 @@
-"""Decodes the facts of a trace (docs/facts.md). Each kind is parsed when it is first needed."""
+"""Decodes the facts of a trace (docs/formats.md). Each kind is parsed when it is first needed."""
 
 from __future__ import annotations
 

@@ -224,7 +224,7 @@ def convert(
 
 
 def fact(kind: str, /, **fields: object) -> str:
-    """Return the text of a fact, as docs/facts.md defines it."""
+    """Return the text of a fact, as docs/formats.md defines it."""
     text = f"1\t{kind}"
     for key, value in fields.items():
         escaped = str(value).replace("%", "%25").replace("\t", "%09").replace("\n", "%0A")

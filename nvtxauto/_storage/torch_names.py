@@ -65,7 +65,7 @@ _BRACKETED = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 
 
 class Function(NamedTuple):
-    """The category of a function's ranges, and the fields of its fact (docs/facts.md)."""
+    """The category of a function's ranges, and the fields of its fact (docs/formats.md)."""
 
     category: str
     name: str

@@ -1,4 +1,4 @@
-/* facts.h: the constants of the facts encoding, which docs/facts.md defines. */
+/* facts.h: the constants of the facts encoding, which docs/formats.md defines. */
 #ifndef NA_FACTS_H
 #define NA_FACTS_H
 

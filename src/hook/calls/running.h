@@ -2,7 +2,7 @@
  *
  * Usually only the starting thread does so, for a few calls, whose ranges begin then. In a period
  * with a snapshot, all calls of all threads show from its start. No tool takes a range that began
- * earlier or on another thread, so these are stated as facts (docs/facts.md): by the starting
+ * earlier or on another thread, so these are stated as facts (docs/formats.md): by the starting
  * thread for all others, and again by each thread at its first event, where it adopts them.
  *
  * These use Python's API, run no code of the program and keep no reference to a frame. */

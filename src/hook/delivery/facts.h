@@ -1,4 +1,4 @@
-/* facts.h: sends facts about the trace, as docs/facts.md defines them. */
+/* facts.h: sends facts about the trace, as docs/formats.md defines them. */
 #ifndef NA_HOOK_FACTS_H
 #define NA_HOOK_FACTS_H
 

@@ -34,7 +34,7 @@ typedef struct {
     na_string report_domain;
     uint32_t report_tag;
     uint32_t color; /* ARGB, 0 for none */
-    bool automatic; /* in a domain of automatic ranges (docs/facts.md) */
+    bool automatic; /* in a domain of automatic ranges (docs/formats.md) */
 } na_label;
 
 enum {

@@ -1,4 +1,4 @@
-/* Collects what tracing cost the program: the facts `cost` and `spent` (docs/facts.md). */
+/* Collects what tracing cost the program: the facts `cost` and `spent` (docs/formats.md). */
 #include "trace/model/sort.h"
 #include "trace/read/reader.h"
 

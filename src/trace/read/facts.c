@@ -1,4 +1,4 @@
-/* Collects the facts (docs/facts.md), and decodes the few that change how ranges are read. */
+/* Collects the facts (docs/formats.md), and decodes the few that change how ranges are read. */
 #include "support/facts.h"
 #include "trace/model/sort.h"
 #include "trace/read/reader.h"

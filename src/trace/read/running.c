@@ -1,5 +1,5 @@
 /* Makes ranges of the calls that were running when a capture began, from the facts `snapshot`,
- * `running` and `returned` (docs/facts.md). They join the lanes as if the file had rows for them.
+ * `running` and `returned` (docs/formats.md). They join the lanes as if the file had rows for them.
  */
 #include "trace/model/sort.h"
 #include "trace/read/reader.h"
