@@ -27,8 +27,8 @@ _MOVED = {
     **{name: f"(SELECT new FROM string_ids WHERE old = {name})" for name in _STRING_COLUMNS},
     "domainId": "CASE domainId WHEN 0 THEN 0 ELSE domainId + :domain END",
     "correlationId": "correlationId + :correlation",
-    **{name: f"{name} + :{name}" for name in counters.IDS},
 }
+_MOVED_OF_COUNTERS = {name: f"{name} + :{name}" for name in counters.IDS}
 _SET_UP = """
 PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;
 CREATE TEMP TABLE added_strings (id INTEGER PRIMARY KEY, value TEXT UNIQUE);
@@ -116,12 +116,12 @@ class Merge:
             self.database.execute(statement, values)
         moved, kept = {**_MOVED, **moved}, {**_NEW_ROWS, **kept, **of_counters}
         for table in tables:
-            columns = dict.fromkeys(self._required(table) if table in of_counters else (), "0")
-            columns.update((name, moved.get(name, name)) for name in self.columns(table, "other"))
+            columns = self.columns(table, "other")
+            changed = moved | _MOVED_OF_COUNTERS if table in of_counters else moved
             verb = "INSERT OR IGNORE" if table.startswith("ENUM_") else "INSERT"
             self.database.execute(
                 f"{verb} INTO main.{table} ({', '.join(columns)}) "
-                f"SELECT {', '.join(columns.values())} "
+                f"SELECT {', '.join(changed.get(name, name) for name in columns)} "
                 f"FROM other.{table} WHERE {kept.get(table, 1)}",
                 values,
             )
@@ -137,11 +137,6 @@ class Merge:
         types = counters.IDS["typeId"]
         any_type = f"SELECT EXISTS (SELECT 1 FROM other.{types} WHERE {conditions[types]})"
         return conditions if self.value(any_type) else {}
-
-    def _required(self, table: str) -> list[str]:
-        """Return the columns that cannot be NULL. The recorder does not write all of nsys's."""
-        query = """SELECT name FROM pragma_table_info(?, 'main') WHERE "notnull" """
-        return [name for (name,) in self.database.execute(query, (table,)) if name.isidentifier()]
 
     def _make_room(self, table: str) -> None:
         """nsys leaves out the tables that have no rows, and each version has other columns."""

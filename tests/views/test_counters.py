@@ -84,6 +84,12 @@ def test_a_selection_begins_with_the_value_that_held(made, tmp_path, filters, ex
     assert read(made.save(tmp_path / "t.sqlite"), **filters) == expected
 
 
+def test_a_value_holds_while_its_process_samples_others(tmp_path):
+    made = Made().counter("rate", [(0, 3)]).counter("loss", [(90, 1)])
+    path = made.save(tmp_path / "t.sqlite")
+    assert read(path, start=50) == {(1, "rate"): [(50, 3)], (1, "loss"): [(90, 1)]}
+
+
 def test_odd_rows_cost_only_their_own_samples(tmp_path):
     values = [math.nan, math.inf, -math.inf, 1.7e308, -(2**63), "text"]
     made = Made().counter("odd", enumerate(values))
@@ -241,6 +247,7 @@ def test_timeline_tells_the_value_under_the_pointer(busy, export, open_report):
     point_at(0.65, 0, depth=40).to_contain_text("Values-9 to ")
     point_at(0.1, 1).to_contain_text("lossValue0.25Since0")
     point_at(0.4, 1).to_contain_text("Valuenone (NaN or unavailable)")
+    point_at(0.9, 1).to_contain_text("Value1,234,567")
     point_at(0.5, 2).to_contain_text("Value-1.7e+308")
 
     page.fill("#search", "loss")

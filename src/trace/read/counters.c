@@ -270,22 +270,26 @@ int na_read_counters(na_reader *reader)
 
 /* Selecting */
 
-static bool has_ranges(const na_trace *trace, const na_process *process)
+/* Until when the process of the first of these counters is known to have run. */
+static int64_t last_heard_of(const na_trace *trace, const na_raw_counter *raw, size_t count)
 {
-    for (uint32_t i = 0; i < process->threads.count; i++)
-        if (trace->threads[process->threads.first + i].ranges.count)
-            return true;
-    return false;
+    na_slice threads = trace->processes[na_process_index(trace, raw->process)].threads;
+    for (uint32_t i = 0; i < threads.count; i++)
+        if (trace->threads[threads.first + i].ranges.count) /* in the selected time */
+            return NA_TIME_LIMIT;
+    int64_t last = -NA_TIME_LIMIT;
+    for (size_t i = 0; i < count && raw[i].process == raw->process; i++)
+        last = na_later(last, raw[i].samples[raw[i].count - 1].time);
+    return last;
 }
 
-/* Keeps the samples in the trace's spans. A span begins with the value that held by then, unless
- * the process may have ended, and there is no value from its end to the next span. */
-static bool clip(const na_trace *trace, const na_process *process, na_raw_counter *counter)
+/* Keeps the samples in the trace's spans that start by `until`. A span begins with the value that
+ * held by then, and there is no value from its end to the next span. */
+static bool clip(const na_trace *trace, na_raw_counter *counter, int64_t until)
 {
     na_sample *all = counter->samples, *kept = NULL;
     size_t count = 0, capacity = 0, next = 0;
-    bool goes_on = has_ranges(trace, process);
-    for (size_t i = 0; i < trace->spans.count && (goes_on || next < counter->count); i++) {
+    for (size_t i = 0; i < trace->spans.count && trace->spans.spells[i].start <= until; i++) {
         const na_spell *span = &trace->spans.spells[i];
         while (next < counter->count && all[next].time < span->start)
             next++;
@@ -298,7 +302,7 @@ static bool clip(const na_trace *trace, const na_process *process, na_raw_counte
         }
         if (count)
             kept[count++] = (na_sample){span[-1].end, NAN};
-        if (first > 0 && (first < counter->count ? all[first].time > span->start : goes_on))
+        if (first > 0 && (first == counter->count || all[first].time > span->start))
             kept[count++] = (na_sample){span->start, all[first - 1].value};
         memcpy(kept + count, all + first, (next - first) * sizeof *kept);
         count += next - first;
@@ -344,7 +348,7 @@ static bool is_wanted(const na_reader *reader, const na_raw_counter *raw, uint32
             na_filter_passes(&reader->options->domain, &domain, 1));
 }
 
-static bool keep(na_reader *reader, na_raw_counter *raw, na_map *uses)
+static bool keep(na_reader *reader, na_raw_counter *raw, int64_t until, na_map *uses)
 {
     na_trace *trace = reader->trace;
     na_counter counter = {.process = na_process_index(trace, raw->process)};
@@ -352,7 +356,7 @@ static bool keep(na_reader *reader, na_raw_counter *raw, na_map *uses)
         return false;
     if (!is_wanted(reader, raw, counter.process))
         return true;
-    if (trace->spans.count && !clip(trace, &trace->processes[counter.process], raw))
+    if (trace->spans.count && !clip(trace, raw, until))
         return false;
     if (raw->count) {
         counter.samples = raw->samples;
@@ -372,10 +376,16 @@ int na_select_counters(na_reader *reader)
     int error =
         reader->trace->counters ? sort_counters(reader->raw_counters, count, reader->job) : ENOMEM;
     na_map uses = {0};
-    for (size_t i = 0; !error && i < count; i++)
-        error = !keep(reader, &reader->raw_counters[i], &uses) ? ENOMEM
-                : na_job_advance(reader->job, 0)               ? 0
-                                                               : ECANCELED;
+    int64_t until = 0;
+    for (size_t i = 0; !error && i < count; i++) {
+        na_raw_counter *raw = &reader->raw_counters[i];
+        if (i == 0 || raw[-1].process != raw->process)
+            until = last_heard_of(reader->trace, raw, count - i);
+        if (!keep(reader, raw, until, &uses))
+            error = ENOMEM;
+        else if (!na_job_advance(reader->job, 0))
+            error = ECANCELED;
+    }
     na_map_free(&uses);
     return error;
 }

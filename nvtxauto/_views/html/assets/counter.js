@@ -43,8 +43,7 @@ class Columns {
 }
 
 export class Counter {
-  /** The last value holds until `end`, when the process was last heard of. */
-  constructor(track, fields, end) {
+  constructor(track, fields) {
     this.track = track;
     this.style = new Style(["counter", track.title, "", 0, ""]);
     this.steps = [];
@@ -63,7 +62,7 @@ export class Counter {
       track,
       depth: 0,
       starts,
-      ends: [...starts.slice(1), Math.max(end, starts.at(-1) + this.steps.at(-1).length)],
+      ends: [...starts.slice(1), starts.at(-1) + this.steps.at(-1).length],
       styles: each(this.style),
       counts: each(1),
       wholes: new Map(),

@@ -110,14 +110,9 @@ export class Timeline {
       track.rows = unpackRows(track, boxes, styles, lastCalls);
       return track;
     });
-    const lastHeardOf = processes.map(() => 0);
-    for (const { process, rows } of boxTracks) {
-      for (const { ends } of rows)
-        lastHeardOf[process] = Math.max(lastHeardOf[process], ends.at(-1) ?? 0);
-    }
     const counterTracks = counters.map(([title, process, , , fields]) => {
       const track = { title, process, place: placeOf(process) };
-      track.counter = new Counter(track, fields, lastHeardOf[process]);
+      track.counter = new Counter(track, fields);
       track.rows = [track.counter.row];
       return track;
     });
@@ -128,6 +123,7 @@ export class Timeline {
     const size = (track) => track.rows.reduce((sum, row) => sum + row.starts.length, 0);
     this.fullest = boxTracks.reduce((a, b) => (size(b) > size(a) ? b : a), { rows: [] });
     this.rows = this.tracks.flatMap((track) => track.rows);
+    this.holdLastValues(counterTracks);
     this.streamRows = this.rows.filter((row) => row.track.isStream);
     const devices = [...new Set(this.streamRows.map((row) => row.track.device))];
     this.gpus = devices.map(
@@ -135,6 +131,14 @@ export class Timeline {
     );
     const stacks = this.tracks.filter((track) => track.isStack);
     this.stacks = new Map(stacks.map((track) => [track.thread, track]));
+  }
+
+  /** A counter's last value holds until its process was last heard of. */
+  holdLastValues(counterTracks) {
+    const last = [];
+    for (const { track, ends } of this.rows)
+      last[track.process] = Math.max(last[track.process] ?? 0, ends.at(-1) ?? 0);
+    for (const { process, counter } of counterTracks) counter.row.ends.splice(-1, 1, last[process]);
   }
 
   /** The share of a stretch of time in which a GPU was busy; with several, their mean. */
