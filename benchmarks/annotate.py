@@ -16,6 +16,7 @@ STATEMENTS = (
     'nvtx.end_range(nvtx.start_range("x"))',
     'nvtx.mark("x", payload=1)',
     'nvtx.mark("x", payload=[1, 2, 3])',
+    "counter.sample(0.5)",
 )
 
 # Both packages take turns in one process. The loop's own time is taken off.
@@ -28,7 +29,7 @@ for package in "nvtx", "nvtxauto":
     nvtx = importlib.import_module(package)
     domain = nvtx.get_domain("lib")
     names = dict(nvtx=nvtx, domain=domain, attributes=domain.get_event_attributes("x"))
-    names["annotate"] = nvtx.annotate
+    names["annotate"], names["counter"] = nvtx.annotate, domain.get_counter("x", float)
     names["decorated"] = nvtx.annotate("x")(lambda: None)
     for statement in "pass", *statements:
         timers[statement, package] = timeit.Timer(statement, globals=names)

@@ -20,6 +20,8 @@ _counters: dict[tuple[object, ...], Counter] = {}
 class Counter(Sampler):
     """A value that changes over time. `Domain.get_counter` makes one, with or without a tool."""
 
+    __slots__ = ("description", "domain", "dtype", "name", "scope", "semantics", "time_domain")
+
     domain: Domain
     name: str | bytes
     dtype: Any
@@ -48,13 +50,19 @@ class Counter(Sampler):
 class Int64Counter(Counter):
     """A counter of signed 64-bit integers."""
 
+    __slots__ = ()
+
 
 class Float64Counter(Counter):
     """A counter of floats."""
 
+    __slots__ = ()
+
 
 class ExtCounter(Counter):
     """A counter of any other NumPy dtype. A structured one makes a group of counters."""
+
+    __slots__ = ()
 
     def _pack_sample(self, value: object) -> bytes:
         data, count = _convert(value, self.dtype)

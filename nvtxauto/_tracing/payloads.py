@@ -9,6 +9,8 @@ import sys
 
 from nvtxauto._tracing import schemas
 
+_of_numbers: dict[object, schemas.Schema] = {}  # the schemas of the commonest arrays, by dtype
+
 
 def pack(value: object) -> tuple[schemas.Schema, bytes] | None:
     """Return the payload's schema and bytes, or None for an empty one."""
@@ -20,4 +22,9 @@ def pack(value: object) -> tuple[schemas.Schema, bytes] | None:
         array = array.astype(dtype.newbyteorder("="))
     if not array.ndim:
         return schemas.of_item(dtype), array.tobytes()
-    return schemas.of_array(dtype), array.size.to_bytes(8, sys.byteorder) + array.tobytes()
+    schema = None if dtype.metadata else _of_numbers.get(dtype)
+    if schema is None:
+        schema = schemas.of_array(dtype)
+        if dtype.kind in "biuf" and not dtype.metadata:  # dtypes are equal whatever that holds
+            _of_numbers[dtype] = schema
+    return schema, array.size.to_bytes(8, sys.byteorder) + array.tobytes()

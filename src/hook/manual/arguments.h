@@ -23,7 +23,7 @@ enum {
     NA_ARG_VALUE,
     NA_ARG_REASON,
     NA_ARG_VALUES,
-    NA_ARG_TIMESTAMPS,
+    NA_ARG_TIMESTAMPS, /* directly after NA_ARG_VALUES: sampler.c reads them as a pair */
     NA_ARGS,
     NA_DEFAULT_COLOR = 0x0000FF,
 };

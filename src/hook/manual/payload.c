@@ -17,11 +17,10 @@ static bool takes_arrays(void)
 /* `described` is the helper's (schema, bytes). */
 static PyObject *register_array(na_handle *domain, PyObject *described)
 {
-    PyObject *schema = NULL, *bytes = NULL;
+    PyObject *schema = PyTuple_GetItem(described, 0), *bytes = PyTuple_GetItem(described, 1);
     unsigned tool = na_tool.handles;
     uint64_t id = 0;
-    if (!PyArg_Parse(described, "(OS)", &schema, &bytes) ||
-        na_definition_introduce(domain, schema, true, &id) < 0)
+    if (bytes == NULL || na_definition_introduce(domain, schema, true, &id) < 0)
         return NULL;
     return id ? Py_BuildValue("KOOI", (unsigned long long)id, bytes, domain, tool)
               : Py_NewRef(Py_None);

@@ -109,13 +109,17 @@ static PyObject *pack(sampler *self, PyObject *values, PyObject *timestamps)
     return packed;
 }
 
+/* Each `send` reads values, and asks is_wanted again if that may have run Python code. */
+
 static int send_integer(sampler *self, PyObject *value)
 {
-    PyObject *whole =
-        PyLong_Check(value) || !PyNumber_Check(value) ? Py_NewRef(value) : PyNumber_Long(value);
+    bool is_plain = PyLong_Check(value) || !PyNumber_Check(value);
+    PyObject *whole = is_plain ? Py_NewRef(value) : PyNumber_Long(value);
     int64_t number = whole ? PyLong_AsLongLong(whole) : -1;
     Py_XDECREF(whole);
-    int status = number == -1 && PyErr_Occurred() ? -1 : is_wanted(self);
+    if (number == -1 && PyErr_Occurred())
+        return -1;
+    int status = is_plain ? 1 : is_wanted(self);
     if (status > 0)
         na_tool.nvtx.sample_int64(na_handle_introduce(self->domain), self->id, number);
     return status;
@@ -124,7 +128,9 @@ static int send_integer(sampler *self, PyObject *value)
 static int send_float(sampler *self, PyObject *value)
 {
     double number = PyFloat_AsDouble(value);
-    int status = number == -1.0 && PyErr_Occurred() ? -1 : is_wanted(self);
+    if (number == -1.0 && PyErr_Occurred())
+        return -1;
+    int status = PyFloat_CheckExact(value) ? 1 : is_wanted(self);
     if (status > 0)
         na_tool.nvtx.sample_float64(na_handle_introduce(self->domain), self->id, number);
     return status;
@@ -132,7 +138,7 @@ static int send_float(sampler *self, PyObject *value)
 
 static int send_sample(sampler *self, PyObject *const *given)
 {
-    PyObject *value = given[NA_ARG_VALUE];
+    PyObject *value = given[0];
     if (self->predefined_type == NVTX_PAYLOAD_ENTRY_TYPE_INT64)
         return send_integer(self, value);
     if (self->predefined_type == NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64)
@@ -149,7 +155,7 @@ static int send_sample(sampler *self, PyObject *const *given)
 
 static int send_no_value(sampler *self, PyObject *const *given)
 {
-    PyObject *number = PyObject_GetAttrString(given[NA_ARG_REASON], "_value_");
+    PyObject *number = PyObject_GetAttrString(given[0], "_value_");
     long reason = number ? PyLong_AsLong(number) : -1;
     Py_XDECREF(number);
     if (reason < 0 || reason > NVTX_COUNTER_SAMPLE_UNAVAILABLE) {
@@ -184,7 +190,7 @@ static int send_batch(sampler *self, PyObject *const *given)
 {
     const char *values = NULL, *times = NULL;
     Py_ssize_t values_size = 0, times_size = 0;
-    PyObject *packed = pack(self, given[NA_ARG_VALUES], given[NA_ARG_TIMESTAMPS]);
+    PyObject *packed = pack(self, given[0], given[1]);
     int status = -1;
     if (packed && PyArg_Parse(packed, "(y#y#)", &values, &values_size, &times, &times_size))
         status = is_wanted(self);
@@ -200,15 +206,16 @@ NA_INLINE PyObject *call(int (*send)(sampler *, PyObject *const *), const na_sig
                          PyObject *object, PyObject *const *values, Py_ssize_t count,
                          PyObject *keywords)
 {
-    if (!na_tool_is_listening() && count == signature->count && keywords == NULL)
-        Py_RETURN_NONE;
-    sampler *self = (sampler *)object;
     na_arguments arguments;
-    if (na_arguments_parse(signature, values, count, keywords, &arguments) < 0)
-        return NULL;
+    if (NA_UNLIKELY(count != signature->count || keywords != NULL)) {
+        if (na_arguments_parse(signature, values, count, keywords, &arguments) < 0)
+            return NULL;
+        values = &arguments.given[signature->parameters[0]];
+    }
+    sampler *self = (sampler *)object;
     int status = is_wanted(self);
     if (status > 0)
-        status = send(self, arguments.given);
+        status = send(self, values);
     return status < 0 && leave_out(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -271,6 +278,8 @@ static void sampler_dealloc(PyObject *object)
     Py_TYPE(object)->tp_free(object);
 }
 
+static PyObject *init_subclass(PyObject *subclass, PyObject *nothing);
+
 static PyMethodDef sampler_methods[] = {
     {"sample", NA_METHOD(sample), NA_WITH_KEYWORDS,
      "sample($self, value)\n--\n\nRecord the counter's value at this moment."},
@@ -281,8 +290,19 @@ static PyMethodDef sampler_methods[] = {
      "batch_submit($self, values, timestamps)\n--\n\n"
      "Record earlier values, each with its time from Domain.get_timestamp."},
     {"_introduce", introduce, METH_NOARGS, NULL},
+    {"__init_subclass__", init_subclass, METH_NOARGS | METH_CLASS, NULL},
     {0},
 };
+
+/* The interpreter's quick way to call a C method needs an object of exactly the method's class. So
+ * each subclass gets a `sample` of its own, which saves half of what a call costs. */
+static PyObject *init_subclass(PyObject *subclass, PyObject *Py_UNUSED(nothing))
+{
+    PyObject *method = PyDescr_NewMethod((PyTypeObject *)subclass, &sampler_methods[0]);
+    int status = method ? PyObject_SetAttrString(subclass, "sample", method) : -1;
+    Py_XDECREF(method);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
 
 static PyTypeObject sampler_type = {
     NA_STATIC_TYPE,
