@@ -125,7 +125,7 @@ def _nsys() -> Iterator[Finding]:
         yield Finding("FAIL", "nsys", str(error), find.REMEDY + ".")
         return
     if nsys is None:
-        yield Finding("note", "nsys", "not found, so traces have no GPU data", find.REMEDY + ".")
+        yield Finding("note", "nsys", "not found, so GPU time needs --torch", find.REMEDY + ".")
         return
     library = find.nvtx_library(nsys)
     version = ".".join(map(str, tool.nsys_version(library)[:3])) if library else ""

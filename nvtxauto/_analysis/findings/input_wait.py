@@ -25,13 +25,12 @@ _WORDS = {"dataloader", "dataloading", "loader", "collate", "augment", "preproce
 _SLOW_FIRST = 3  # a first call this many times the median is start-up
 
 _ADVICE = (
-    "Load ahead of the loop: give the DataLoader more num_workers, or fill a queue from another "
-    "process. If the workers are all busy, make a sample cheaper: decode and resize once and "
-    "cache that, or augment on the GPU."
+    "Make a batch cheaper: read only what it needs, decode once and cache that, or augment on the "
+    "GPU. Or load ahead of the loop, in other processes: with a DataLoader, raise num_workers."
 )
 _FIRST_ADVICE = (
-    "This is the loader's start-up. If every epoch pays it, set persistent_workers=True. "
-    "Otherwise keep the dataset's set-up and the workers' imports light, or cache what they read."
+    "This is the loader's start-up. Keep its set-up and imports light, or cache what it reads. If "
+    "a DataLoader pays it in every epoch, set persistent_workers=True."
 )
 
 
