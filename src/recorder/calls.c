@@ -80,17 +80,20 @@ NA_INLINE bool is_wanted(na_recording_thread *thread, nvtxDomainHandle_t domain,
     return verdict == YES;
 }
 
+static NA_COLD void define_string(na_name *string, uint32_t segment)
+{
+    na_lock();
+    if (na_recording_is_writing(segment) && string->segment != segment) {
+        na_segment_write_text((na_block){.kind = NA_BLOCK_STRING, .id = string->id}, string->text);
+        string->segment = segment;
+    }
+    na_unlock();
+}
+
 NA_INLINE uint32_t registered_id(na_name *string, uint32_t segment)
 {
-    if (NA_UNLIKELY(string->segment != segment)) {
-        na_lock();
-        if (na_recording_is_writing(segment) && string->segment != segment) {
-            na_segment_write_text((na_block){.kind = NA_BLOCK_STRING, .id = string->id},
-                                  string->text);
-            string->segment = segment;
-        }
-        na_unlock();
-    }
+    if (NA_UNLIKELY(string->segment != segment))
+        define_string(string, segment);
     return string->id;
 }
 
@@ -208,7 +211,8 @@ NA_INLINE uint32_t record_at(na_recording_thread *thread, uint32_t kind, nvtxDom
         keep_dropped_fact(thread->tid, segment, text);
     if (!written && kind != (span ? NA_RECORD_PAST_MARK : NA_RECORD_MARK))
         na_recording_count_dropped(thread, segment, 1);
-    free(converted);
+    if (converted) /* spares nearly every event a call */
+        free(converted);
     return written ? segment : 0;
 }
 

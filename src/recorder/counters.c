@@ -47,7 +47,7 @@ typedef struct {
 
 uint64_t na_call_register_scope(nvtxDomainHandle_t domain, const nvtxScopeAttr_t *scope)
 {
-    static const char nothing;
+    static char nothing;
     if (!scope || scope->structSize < sizeof *scope)
         return 0;
     return na_registry_add(NA_REGISTERED_SCOPE, domain, scope->scopeId, &nothing);
@@ -132,10 +132,11 @@ static void write_field(const counter_group *counter, const field *each)
     if (each->element)
         snprintf(name + (length < LONGEST_NAME ? length : LONGEST_NAME), 32, "[%zu]",
                  each->element - 1);
-    na_block block = {.kind = NA_BLOCK_FIELD,
-                      .field = {counter->id, type_of(&each->entry), (uint32_t)each->offset}};
+    na_field_type type = type_of(&each->entry);
     /* Readers take a float of another size for one that nsys has misread. */
-    block.field.size = block.field.type == NA_FIELD_FLOAT ? sizeof(float) : each->entry.size;
+    size_t size = type == NA_FIELD_FLOAT ? sizeof(float) : each->entry.size;
+    na_block block = {.kind = NA_BLOCK_FIELD,
+                      .field = {counter->id, type, (uint32_t)each->offset, (uint32_t)size}};
     na_segment_write_text(block, name);
 }
 

@@ -57,7 +57,7 @@ static void take_message(event *self, na_item item)
     bool is_readable = entry->form == NA_FORM_TEXT;
     if (entry->form == NA_FORM_TEXT_POINTER &&
         array <= NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED) {
-        memcpy((void *)&at, at, sizeof at);
+        memcpy((void *)&at, self->bytes + item.offset, sizeof at);
         count = room_at(self, entry, at) / unit;
         count = entry->detail && entry->detail < count ? entry->detail : count;
         is_readable = count > 0;

@@ -20,7 +20,7 @@ static uint64_t key_of(na_registered_kind kind, nvtxDomainHandle_t domain, uint6
 }
 
 uint64_t na_registry_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
-                         const void *item)
+                         void *item)
 {
     static uint64_t given;
     if (id >= FIRST_GIVEN_ID)

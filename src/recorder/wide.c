@@ -17,6 +17,7 @@ NA_INLINE uint32_t unit_at(const char *units, size_t size, size_t index)
 NA_INLINE char *convert(const void *units, size_t size, size_t most)
 {
     static const unsigned char lead[] = {0x00, 0xC0, 0xE0, 0xF0};
+    most = most < SIZE_MAX / 16 ? most : SIZE_MAX / 16;
     size_t count = 0;
     while (count < most && unit_at(units, size, count))
         count++;

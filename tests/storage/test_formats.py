@@ -1,7 +1,7 @@
 """Stored spools and traces open forever, and damaged ones do no harm.
 
 fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its conversion.
-spool-v2 is from the same scenario.
+spool-v2 is from the same scenario, and spool-v2-extensions from `unusual_arguments`.
 spool-v1-torch is from two calls of `square` under `Profile(torch=True)`, with PyTorch 2.14.
 """
 
@@ -60,6 +60,14 @@ def test_spool_version_2(tmp_path):
     conversion = _spool.convert([FIXTURES / "spool-v2"], tmp_path / "t", remove=False)
     assert Recorded(tmp_path / "t").paths() == PATHS
     assert (conversion.processes, conversion.notes()) == (1, [])
+
+
+def test_spool_version_2_with_counters_and_deferred_events(tmp_path):
+    conversion = _spool.convert([FIXTURES / "spool-v2-extensions"], tmp_path / "t", remove=False)
+    trace = Recorded(tmp_path / "t")
+    assert conversion.is_whole and trace.paths() == {"began before the capture": 1}
+    sums = "SELECT count(*), sum(intVal), sum(floatVal) FROM GENERIC_EVENT_DATA"
+    assert trace.query(sums) == [(15, 19, 1.0)] and len(trace.facts("dropped")) == 3
 
 
 def test_spool_version_1_with_a_profile_of_pytorch():
@@ -207,6 +215,9 @@ def test_every_cut_of_a_spool_is_named(scenario, spool):
         path.rename(spool / "away")
         assert ranges_and_damage(spool)[1]
         (spool / "away").rename(path)
+    whole = windows.read_bytes()
+    windows.write_bytes(whole[:65_536].ljust(len(whole), b"\0"))  # as a copy that reserves room
+    assert ranges_and_damage(spool)[1]
     log.write_bytes(b"")
     assert ranges_and_damage(spool) == (3, True)
 

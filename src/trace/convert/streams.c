@@ -344,6 +344,13 @@ static void take_thread_id(na_replay *replay, na_chunk chunk)
                                   na_map_put(&replay->program->streams, chunk.tid, chunk.stream));
 }
 
+static bool has_exited(const na_indexed_block *entry, const na_indexed_block *end)
+{
+    while (entry < end && entry->block.kind != NA_BLOCK_THREAD_END)
+        entry++;
+    return entry < end;
+}
+
 static void replay_stream(na_replay *replay, const na_indexed_block *entry,
                           const na_indexed_block *end, uint64_t *words)
 {
@@ -356,6 +363,10 @@ static void replay_stream(na_replay *replay, const na_indexed_block *entry,
     int64_t exit_time = INT64_MAX;
     int *error = na_replay_error(replay);
     bool intact = true;
+    /* A thread that was still recording when its process died has left its buffer. */
+    replay->snapshot->damaged |= replay->snapshot->state == NA_SEGMENT_CRASHED &&
+                                 replay->stop_time == INT64_MAX && !end[-1].copy &&
+                                 !has_exited(entry, end);
     for (uint64_t sequence = 0; entry < end && intact && !*error; entry++) {
         const na_block *block = &entry->block;
         if (block->chunk.sequence > sequence) {
