@@ -15,11 +15,14 @@ COMPILER = os.environ.get("NVTXAUTO_TEST_CC")
 EMULATOR = os.environ.get("NVTXAUTO_TEST_EMULATOR", "")
 
 
+def header_folders():
+    packaged = [found for root in sys.path for found in Path(root).glob("nvidia/cu*/include")]
+    return [Path(os.environ.get("NVTX_INCLUDE_DIR", "src")), *packaged]
+
+
 def compile_c(output, *arguments):
-    headers = [found for root in sys.path for found in Path(root).glob("nvidia/cu*/include")]
-    headers.insert(0, os.environ.get("NVTX_INCLUDE_DIR", "src"))
     flags = ["-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-Wall", "-Werror", "-pthread", "-Isrc"]
-    flags += [f"-isystem{folder}" for folder in headers]
+    flags += [f"-isystem{folder}" for folder in header_folders()]
     run(*shlex.split(COMPILER or "cc"), *flags, *arguments, "-ldl", "-o", output, cwd=ROOT)
     return output
 

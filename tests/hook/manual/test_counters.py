@@ -32,7 +32,53 @@ def samples(path):
     return dict(found)
 
 
-@pytest.mark.parametrize("tool", ["nsys+hook"])
+def test_counters_outlive_their_tools_on_many_threads(trace):
+    program = """
+        import sys, threading, nvtxauto as nvtx
+
+        sys.setswitchinterval(1e-5)
+        domain = nvtx.get_domain("lib")
+        count, group = domain.get_counter("count", int), domain.get_counter("g", [("a", "f4")])
+
+        def work():
+            for number in range(200):
+                count.sample(number)
+                group.sample((number,))
+                domain.get_counter(f"c{number % 5}", float).sample(number)
+
+        def start():
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            return threads
+
+        threads = start()
+        for _ in range(3):
+            with nvtx.Profile(exclude="*"):
+                pass
+        for thread in threads:
+            thread.join()
+        profile = nvtx.Profile(output="trace.sqlite", exclude="*")
+        with profile:
+            for thread in start():
+                thread.join()
+            count.sample(-1)
+        count.sample(-9)
+        between = domain.get_timestamp()
+        with profile:
+            inside = domain.get_timestamp()
+            count.sample(-3)
+            count.batch_submit([-9, -2], [between, inside])
+        assert between < inside < domain.get_timestamp()
+    """
+    found = samples(trace("self", program).path)
+    counts = found.pop("count")
+    assert counts[-3:] == [-1, -2, -3]
+    assert sorted(counts[:-3]) == sorted(found.pop("a")) == sorted([*range(200)] * 4)
+    assert {name: len(values) for name, values in found.items()} == {f"c{n}": 160 for n in range(5)}
+
+
+@pytest.mark.parametrize("tool", ["nsys+hook", "recorder"])
 def test_unfit_samples_filters_forks_and_long_batches(trace, tool):
     program = """
         import os, sys, warnings, nvtxauto as nvtx

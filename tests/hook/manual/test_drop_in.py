@@ -162,7 +162,7 @@ COUNTERS = """
         loss.sample(value)
         queue.sample(value)
     for reason in nvtx.CounterNoValueReason:
-        queue.sample_no_value(reason)
+        domain.get_counter("gaps", int).sample_no_value(reason)
     loss.batch_submit([7, 8.5], now(2))
     queue.batch_submit(np.arange(6)[::2], timestamps=np.array(now(3)))
     queue.batch_submit([], [])
@@ -264,7 +264,14 @@ def counter_tables(path):
     }
     for row in (row for table in tables.values() for row in table):
         row.update({name: meanings[name](row[name]) for name in meanings.keys() & row.keys()})
-    tables["GENERIC_EVENT_DATA"][-2]["intVal"] = None  # the field that holds a timestamp
+    fields = {(row["typeId"], row["fieldIdx"]): row for row in tables["GENERIC_EVENT_TYPE_FIELDS"]}
+    types = {row["genericEventId"]: row["typeId"] for row in tables["GENERIC_EVENTS"]}
+    # `at` is a time. For a missing value, nsys exports the reason's byte and seven stray ones.
+    masks = {"at": 0, "gaps": 0xFF}
+    for row in tables["GENERIC_EVENT_DATA"]:
+        name = fields[types[row["genericEventId"]], row["fieldIdx"]]["fieldNameId"]
+        if name in masks:
+            row["intVal"] &= masks[name]
     return tables
 
 

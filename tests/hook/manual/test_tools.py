@@ -2,9 +2,11 @@
 
 import os
 import sys
+from itertools import islice
 
 import pytest
 
+from scenarios import header_folders
 from support import python, run, write
 
 
@@ -52,6 +54,12 @@ def test_what_was_made_before_a_tool_comes_alive(trace, outputs):
     assert events.one("shared").contains(events.one("inside"))
 
 
+def headers_know_the_driver():
+    found = (path for folder in header_folders() for path in folder.glob("nvtx3/*/nvtxInit.h"))
+    return any("cuNvtxGetInjection" in path.read_text() for path in islice(found, 1))
+
+
+@pytest.mark.only_if(headers_know_the_driver())
 def test_the_tool_of_the_cuda_driver_counts_unless_a_run_records(printing_tool, tmp_path):
     source = """
         import sys, nvtx, nvtxauto
@@ -281,6 +289,11 @@ def test_no_call_leaks_an_object(trace):
             domain.end_range(domain.start_range(attributes, message=b"new", **options))
             nvtx.push_range(payload=2**80 + number)
             nvtx.pop_range()
+            for dtype in int, float, "f4":
+                counter = domain.get_counter("counter", dtype, scope="scope")
+                counter.sample(number + 0.5)
+                counter.sample(f"unfit {number}")
+                counter.batch_submit([number], timestamps=[domain.get_timestamp()])
 
         def blocks_after(rounds):
             for number in range(rounds):
