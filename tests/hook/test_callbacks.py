@@ -1,5 +1,7 @@
 """What escapes a window's callback reaches the program at once, and mocks are never called."""
 
+import sys
+
 import pytest
 from hook.reading import MONITORING, record, run_program
 
@@ -92,6 +94,28 @@ def test_callbacks_may_pass_the_recursion_limit(tmp_path):
     print(log, deepest() == limit)
     """
     assert output_of(tmp_path, source) == "['called', 'called'] True"
+
+
+@pytest.mark.only_if(sys.version_info[:2] in ((3, 12), (3, 13)))
+def test_callbacks_may_pass_the_limit_on_recursion_through_c(tmp_path):
+    source = """
+    def step(): pass
+    def descend(levels): return levels and any(map(descend, [levels - 1]))
+    def callback(index):
+        descend(20)
+        log.append("called")
+    def deepest(_):
+        try:
+            any(map(deepest, [0]))
+        except RecursionError:
+            step()
+    sys.setrecursionlimit(100_000)
+    _hook.watch((("step", 1, 1),), callback, callback)
+    deepest(0)
+    _hook.unwatch()
+    print(log)
+    """
+    assert output_of(tmp_path, source) == "['called', 'called']"
 
 
 @pytest.mark.only_if(MONITORING)

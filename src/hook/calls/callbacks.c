@@ -11,6 +11,9 @@ _Atomic(PyObject *) na_spool_callback;
 
 static void add_headroom(int frames)
 {
+#if PY_MINOR_VERSION == 12 || PY_MINOR_VERSION == 13 /* these count calls through C apart */
+    PyThreadState_Get()->c_recursion_remaining += frames;
+#endif
 #if PY_VERSION_HEX >= 0x030C0000
     PyThreadState_Get()->py_recursion_remaining += frames;
 #elif PY_VERSION_HEX >= 0x030B0000
