@@ -138,7 +138,8 @@ def variables() -> dict[str, str]:
 
 
 def random_word() -> str:
-    return _urandom(8).hex()
+    """In some builds of Python, `os.urandom` opens a device, which the program may prevent."""
+    return (_system.random_bytes() or _urandom(8)).hex()
 
 
 def write_error(text: str) -> None:

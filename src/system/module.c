@@ -3,6 +3,7 @@
 
 #include "support/os/channel.h"
 #include "support/os/clock.h"
+#include "support/os/entropy.h"
 #include "support/os/files.h"
 #include "support/os/inheritance.h"
 #include "support/os/process.h"
@@ -20,6 +21,13 @@ static PyObject *fail(int error)
 static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     return PyLong_FromUnsignedLongLong(na_clock_monotonic_ns());
+}
+
+static PyObject *random_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    char bytes[8];
+    return PyBytes_FromStringAndSize(bytes,
+                                     na_os_random_bytes(bytes, sizeof bytes) ? sizeof bytes : 0);
 }
 
 static PyObject *nap(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -283,6 +291,7 @@ static PyMethodDef functions[] = {
     {"news_from_parent", news_from_parent, METH_VARARGS, NULL},
     {"now_ns", now_ns, METH_NOARGS, NULL},
     {"pass_on", pass_on, METH_VARARGS, NULL},
+    {"random_bytes", random_bytes, METH_NOARGS, NULL},
     {"receive", receive_message, METH_VARARGS, NULL},
     {"relay", relay, METH_VARARGS, NULL},
     {"release_inheritance", release_inheritance, METH_VARARGS, NULL},
