@@ -5,8 +5,8 @@ import sys
 from itertools import islice
 
 import pytest
-
 from scenarios import header_folders
+
 from support import python, run, write
 
 
