@@ -141,7 +141,7 @@ static void commit(na_lane *lane, uint32_t kind, uint32_t operand, uint64_t tick
 }
 
 NA_INLINE bool write_event(na_recording_thread *thread, uint32_t segment, uint32_t kind,
-                           const na_span *span, na_event *event, const char *text)
+                           const na_time_span *span, na_event *event, const char *text)
 {
     size_t before = span ? sizeof *span : 0;
     size_t length = text ? strnlen(text, LONGEST_INLINE_TEXT + 1) : 0;
@@ -182,7 +182,7 @@ static NA_COLD void keep_dropped_fact(uint32_t tid, uint32_t segment, const char
  * have no `span`, do not pay for those of the past. */
 NA_INLINE uint32_t record_at(na_recording_thread *thread, uint32_t kind, nvtxDomainHandle_t domain,
                              const nvtxEventAttributes_t *attributes, uint64_t range_id,
-                             const na_span *span)
+                             const na_time_span *span)
 {
     static const nvtxEventAttributes_t none;
     uint32_t segment = na_recording_segment;
@@ -223,7 +223,7 @@ static uint32_t record(na_recording_thread *thread, uint32_t kind, nvtxDomainHan
 }
 
 void na_record_past(nvtxDomainHandle_t domain, uint32_t kind,
-                    const nvtxEventAttributes_t *attributes, const na_span *span)
+                    const nvtxEventAttributes_t *attributes, const na_time_span *span)
 {
     na_recording_thread *thread = na_recording_this_thread();
     if (thread)
@@ -247,7 +247,7 @@ void na_record_body(uint32_t segment, uint32_t kind, const void *body, size_t wo
     }
 }
 
-void na_count_loss(nvtxDomainHandle_t domain, uint32_t category, na_loss loss, uint64_t count)
+void na_count_loss(nvtxDomainHandle_t domain, uint32_t category, na_omission loss, uint64_t count)
 {
     uint32_t segment = count ? na_segment_wanting(domain, category) : 0;
     if (segment)

@@ -23,7 +23,7 @@ void na_call_end(nvtxDomainHandle_t domain, nvtxRangeId_t range);
 
 /* Records a deferred event of one of the kinds NA_RECORD_PAST_*. */
 void na_record_past(nvtxDomainHandle_t domain, uint32_t kind,
-                    const nvtxEventAttributes_t *attributes, const na_span *span);
+                    const nvtxEventAttributes_t *attributes, const na_time_span *span);
 
 /* The current segment, if recording is on and the filters let these pass. Otherwise 0. */
 uint32_t na_segment_wanting(nvtxDomainHandle_t domain, uint32_t category);
@@ -32,6 +32,6 @@ uint32_t na_segment_wanting(nvtxDomainHandle_t domain, uint32_t category);
 void na_record_body(uint32_t segment, uint32_t kind, const void *body, size_t words);
 
 /* Counts events or samples that were wanted, and could not be kept whole. */
-void na_count_loss(nvtxDomainHandle_t domain, uint32_t category, na_loss loss, uint64_t count);
+void na_count_loss(nvtxDomainHandle_t domain, uint32_t category, na_omission loss, uint64_t count);
 
 #endif

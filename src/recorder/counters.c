@@ -33,7 +33,7 @@ typedef struct {
     size_t sample_size;       /* 0 if that is not known */
     size_t bytes_read;        /* of a sample: up to the end of its last field or timestamp */
     na_time_source clock;     /* of a batch's timestamps */
-    na_item timestamp;        /* the entry that holds a sample's time, if there is one */
+    na_entry_run timestamp;   /* the entry that holds a sample's time, if there is one */
     bool lacks_fields;        /* some are not numbers, or there are too many */
     atomic_bool has_last_value;
     size_t field_count;
@@ -50,10 +50,10 @@ uint64_t na_call_register_scope(nvtxDomainHandle_t domain, const nvtxScopeAttr_t
     static char nothing;
     if (!scope || scope->structSize < sizeof *scope)
         return 0;
-    return na_registry_add(NA_REGISTERED_SCOPE, domain, scope->scopeId, &nothing);
+    return na_registered_add(NA_REGISTERED_SCOPE, domain, scope->scopeId, &nothing);
 }
 
-static void add_fields(void *context, na_item item)
+static void add_fields(void *context, na_entry_run item)
 {
     counter_group *counter = context;
     const na_entry *entry = item.entry;
@@ -86,7 +86,7 @@ static void find_fields(counter_group *counter, uint64_t schema_id)
         counter->sample_size = schema->size;
     } else {
         na_entry entry = na_entry_of_type(schema_id ? schema_id : NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64);
-        add_fields(counter, (na_item){.entry = &entry, .count = 1});
+        add_fields(counter, (na_entry_run){.entry = &entry, .count = 1});
         counter->sample_size = entry.size;
     }
 }
@@ -109,7 +109,7 @@ uint64_t na_call_register_counter(nvtxDomainHandle_t domain, const nvtxCounterAt
     char *name = strndup(given->name && *given->name ? given->name : "counter", LONGEST_NAME);
     counter->name = name;
     uint64_t id =
-        name ? na_registry_add(NA_REGISTERED_COUNTER, domain, given->counterId, counter) : 0;
+        name ? na_registered_add(NA_REGISTERED_COUNTER, domain, given->counterId, counter) : 0;
     if (!id) {
         free(name);
         free(counter);
@@ -215,16 +215,16 @@ static void store(counter_group *counter, sample *taken, bool has_values, const 
         taken->head.time = *time;
     na_record_body(segment, NA_RECORD_SAMPLE, taken, sizeof taken->head / sizeof(uint64_t) + count);
     if (counter->lacks_fields)
-        na_count_loss(counter->domain, 0, NA_LOSS_PAYLOAD, 1);
+        na_count_loss(counter->domain, 0, NA_OMITTED_PAYLOAD, 1);
 }
 
 /* Returns NULL, having counted the loss, unless the counter is known and has a number. */
 static counter_group *find(nvtxDomainHandle_t domain, uint64_t id, uint64_t samples)
 {
-    counter_group *counter = na_registry_find(NA_REGISTERED_COUNTER, domain, id);
+    counter_group *counter = na_registered_find(NA_REGISTERED_COUNTER, domain, id);
     if (counter && counter->field_count)
         return counter;
-    na_count_loss(domain, 0, NA_LOSS_PAYLOAD, samples);
+    na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, samples);
     return NULL;
 }
 
@@ -237,7 +237,7 @@ static void sample_number(nvtxDomainHandle_t domain, uint64_t id, double real, i
         return;
     bool is_real = counter->fields[0].entry.form == NA_FORM_REAL;
     if (counter->field_count > 1 || !(is_real || is_integer)) {
-        na_count_loss(domain, 0, NA_LOSS_PAYLOAD, 1);
+        na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, 1);
         return;
     }
     sample taken;
@@ -260,7 +260,7 @@ void na_call_sample(nvtxDomainHandle_t domain, uint64_t counter, const void *val
 {
     counter_group *group = find(domain, counter, 1);
     if (group && (!value || size < group->bytes_read)) {
-        na_count_loss(domain, 0, NA_LOSS_PAYLOAD, 1);
+        na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, 1);
     } else if (group) {
         sample taken;
         read_values(group, value, &taken);
@@ -319,7 +319,7 @@ void na_call_submit_samples(nvtxDomainHandle_t domain, const nvtxCounterBatch_t 
         return;
     size_t size = counter->sample_size;
     if (!size || size < counter->bytes_read) {
-        na_count_loss(domain, 0, NA_LOSS_PAYLOAD, guessed_count);
+        na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, guessed_count);
         return;
     }
     size_t count = batch->countersSize / size, untimed = 0;
@@ -333,6 +333,6 @@ void na_call_submit_samples(nvtxDomainHandle_t domain, const nvtxCounterBatch_t 
         else
             untimed++;
     }
-    na_count_loss(domain, 0, NA_LOSS_TIME, untimed);
-    na_count_loss(domain, 0, NA_LOSS_PAYLOAD, batch->countersSize % size != 0);
+    na_count_loss(domain, 0, NA_OMITTED_TIME, untimed);
+    na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, batch->countersSize % size != 0);
 }

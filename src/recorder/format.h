@@ -143,26 +143,26 @@ typedef struct {
 
 /* The kinds of record beyond those of control.h, and what their 28 bits hold. */
 enum {
-    NA_RECORD_POP = 5,        /* the domain */
-    NA_RECORD_END,            /* the count of words that follow: 1, the range's id */
-    NA_RECORD_MARK,           /* the count of words that follow: a na_event, then its text */
-    NA_RECORD_PUSH,           /* the same */
-    NA_RECORD_START,          /* the same */
-    NA_RECORD_PAST_MARK,      /* the count of words that follow: a na_span, a na_event, its text */
+    NA_RECORD_POP = 5,   /* the domain */
+    NA_RECORD_END,       /* the count of words that follow: 1, the range's id */
+    NA_RECORD_MARK,      /* the count of words that follow: a na_event, then its text */
+    NA_RECORD_PUSH,      /* the same */
+    NA_RECORD_START,     /* the same */
+    NA_RECORD_PAST_MARK, /* the count of words that follow: a na_time_span, a na_event, its text */
     NA_RECORD_PAST_PUSH_POP,  /* the same */
     NA_RECORD_PAST_START_END, /* the same */
     NA_RECORD_SAMPLE, /* the count of words that follow: a na_sample_head, then each field or none
                        */
-    NA_RECORD_LOSS,   /* the count of words that follow: 2, a na_loss and how many it befell */
+    NA_RECORD_LOSS,   /* the count of words that follow: 2, a na_omission and how many it befell */
 };
 
 /* Why an event or a sample is missing, or a part of it. */
 typedef enum {
-    NA_LOSS_TIME,
-    NA_LOSS_PAYLOAD,
-    NA_LOSS_VERSION,
-    NA_LOSS_COUNT,
-} na_loss;
+    NA_OMITTED_TIME,
+    NA_OMITTED_PAYLOAD,
+    NA_OMITTED_VERSION,
+    NA_OMITTED_COUNT,
+} na_omission;
 
 /* A time that the program gave: so many nanoseconds after a tick count. */
 typedef struct {
@@ -172,7 +172,7 @@ typedef struct {
 
 typedef struct {
     na_time start, end;
-} na_span;
+} na_time_span;
 
 typedef struct {
     uint32_t counter;

@@ -229,7 +229,7 @@ static intptr_t count_unknown_call(void)
 {
     uint32_t segment = na_recording_segment;
     if (na_recording_is_on() && na_recording_this_thread())
-        na_record_body(segment, NA_RECORD_LOSS, (uint64_t[]){NA_LOSS_VERSION, 1}, 2);
+        na_record_body(segment, NA_RECORD_LOSS, (uint64_t[]){NA_OMITTED_VERSION, 1}, 2);
     return 0;
 }
 

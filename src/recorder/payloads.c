@@ -23,7 +23,7 @@ typedef struct {
     nvtxEventAttributes_t attributes;
     char *text; /* owned */
     uint64_t kind;
-    na_span span;
+    na_time_span span;
     bool has_start, has_end, is_instant;
     bool has_unknown_clock, lacks_part;
 } event;
@@ -42,7 +42,7 @@ static size_t room_at(const event *self, const na_entry *entry, const char *poin
     return 0;
 }
 
-static void take_message(event *self, na_item item)
+static void take_message(event *self, na_entry_run item)
 {
     const na_entry *entry = item.entry;
     const char *at = self->bytes + item.offset;
@@ -72,7 +72,7 @@ static void take_message(event *self, na_item item)
 }
 
 /* Timestamps without a role are the start and the end, in that order. */
-static void take_time(event *self, na_item item)
+static void take_time(event *self, na_entry_run item)
 {
     uint64_t role = item.entry->flags & ROLE_BITS;
     bool is_end = role ? role == NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END : self->has_start;
@@ -85,7 +85,7 @@ static void take_time(event *self, na_item item)
                                               is_end ? &self->span.end : &self->span.start);
 }
 
-static void take_item(void *context, na_item item)
+static void take_item(void *context, na_entry_run item)
 {
     event *self = context;
     const na_entry *entry = item.entry;
@@ -135,7 +135,7 @@ static event read_event(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data
 static void finish(nvtxDomainHandle_t domain, event *self)
 {
     if (self->lacks_part && !self->attributes.messageType)
-        na_count_loss(domain, self->attributes.category, NA_LOSS_PAYLOAD, 1);
+        na_count_loss(domain, self->attributes.category, NA_OMITTED_PAYLOAD, 1);
     free(self->text);
 }
 
@@ -183,7 +183,8 @@ static void submit(nvtxDomainHandle_t domain, event *self)
     if (kind && !self->has_unknown_clock) {
         na_record_past(domain, kind, &self->attributes, &self->span);
     } else {
-        na_count_loss(domain, self->attributes.category, kind ? NA_LOSS_TIME : NA_LOSS_PAYLOAD, 1);
+        na_count_loss(domain, self->attributes.category,
+                      kind ? NA_OMITTED_TIME : NA_OMITTED_PAYLOAD, 1);
         self->lacks_part = false;
     }
     finish(domain, self);
@@ -221,5 +222,5 @@ void na_call_submit_events(nvtxDomainHandle_t domain, const nvtxEventBatch_t *ba
     }
     /* How many events the rest holds cannot be told. */
     if (at < batch->size)
-        na_count_loss(domain, 0, NA_LOSS_PAYLOAD, 1);
+        na_count_loss(domain, 0, NA_OMITTED_PAYLOAD, 1);
 }

@@ -19,8 +19,8 @@ static uint64_t key_of(na_registered_kind kind, nvtxDomainHandle_t domain, uint6
     return (uint64_t)kind << 62 | owner << 33 | id;
 }
 
-uint64_t na_registry_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
-                         void *item)
+uint64_t na_registered_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
+                           void *item)
 {
     static uint64_t given;
     if (id >= FIRST_GIVEN_ID)
@@ -33,7 +33,7 @@ uint64_t na_registry_add(na_registered_kind kind, nvtxDomainHandle_t domain, uin
     return added ? id : 0;
 }
 
-void *na_registry_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
+void *na_registered_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
 {
     uint64_t key = key_of(kind, domain, id);
     na_recording_thread *thread = key ? na_recording_this_thread() : NULL;

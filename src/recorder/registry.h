@@ -16,10 +16,10 @@ typedef enum {
 
 /* `id` is the one that the program chose, or 0 to get a new one. Returns the id, or 0 if that is
  * invalid or taken, or memory ran out. Only then does the caller still own `item`. */
-uint64_t na_registry_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
-                         void *item);
+uint64_t na_registered_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
+                           void *item);
 
 /* Returns NULL for an unknown id. Only a thread's first look at an entry takes the lock. */
-void *na_registry_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id);
+void *na_registered_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id);
 
 #endif

@@ -68,7 +68,7 @@ uint64_t na_read_integer(const char *at, size_t size, bool is_signed)
 
 const na_schema *na_schema_find(nvtxDomainHandle_t domain, uint64_t id)
 {
-    return na_registry_find(NA_REGISTERED_SCHEMA, domain, id);
+    return na_registered_find(NA_REGISTERED_SCHEMA, domain, id);
 }
 
 static size_t aligned(size_t offset, size_t align)
@@ -107,7 +107,7 @@ static size_t count_of(const na_entry *entry, const na_walk *walk, size_t offset
 }
 
 /* What an item says if it is an array's length. */
-static size_t length_in(const na_walk *walk, na_item item)
+static size_t length_in(const na_walk *walk, na_entry_run item)
 {
     bool is_signed = item.entry->form == NA_FORM_SIGNED;
     if (!walk->bytes || item.count != 1 || !(is_signed || item.entry->form == NA_FORM_UNSIGNED))
@@ -124,7 +124,7 @@ static size_t walk_from(const na_schema *schema, na_walk *walk, size_t base)
     memset(lengths, 0xFF, sizeof lengths);
     for (size_t i = 0; i < schema->count; i++) {
         const na_entry *entry = &schema->entries[i];
-        na_item item = {entry, UNKNOWN, UNKNOWN};
+        na_entry_run item = {entry, UNKNOWN, UNKNOWN};
         if (entry->offset && entry->offset <= walk->size - base)
             item.offset = base + entry->offset;
         else if (!entry->offset && end != UNKNOWN)
@@ -188,7 +188,7 @@ static na_entry describe_entry(nvtxDomainHandle_t domain, const nvtxPayloadSchem
 
 static uint64_t add(nvtxDomainHandle_t domain, uint64_t id, na_schema *schema)
 {
-    id = na_registry_add(NA_REGISTERED_SCHEMA, domain, id, schema);
+    id = na_registered_add(NA_REGISTERED_SCHEMA, domain, id, schema);
     if (!id) {
         for (size_t i = 0; i < schema->count; i++)
             free(schema->entries[i].name);

@@ -39,12 +39,12 @@ struct na_schema {
 typedef struct {
     const na_entry *entry;
     size_t offset, count;
-} na_item;
+} na_entry_run;
 
 typedef struct {
     const char *bytes; /* NULL: only look at the layout */
     size_t size;
-    void (*visit)(void *context, na_item item);
+    void (*visit)(void *context, na_entry_run item);
     void *context;
     bool has_skipped; /* set if an entry could not be found */
 } na_walk;

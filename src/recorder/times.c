@@ -36,7 +36,7 @@ na_time_source na_time_source_of(nvtxDomainHandle_t domain, const nvtxSemanticsH
             semantics->structSize < sizeof(nvtxSemanticsTime_t))
             continue;
         uint64_t id = ((const nvtxSemanticsTime_t *)semantics)->timeDomainId;
-        const na_time_source *registered = na_registry_find(NA_REGISTERED_CLOCK, domain, id);
+        const na_time_source *registered = na_registered_find(NA_REGISTERED_CLOCK, domain, id);
         return registered ? *registered : predefined_source(id);
     }
     return NA_TIME_UNSTATED;
@@ -65,7 +65,7 @@ uint64_t na_call_register_clock(nvtxDomainHandle_t domain, const nvtxTimeDomainA
     if (!source)
         return 0;
     *source = predefined_source(clock->timestampTypeId);
-    uint64_t id = na_registry_add(NA_REGISTERED_CLOCK, domain, clock->timeDomainId, source);
+    uint64_t id = na_registered_add(NA_REGISTERED_CLOCK, domain, clock->timeDomainId, source);
     if (!id)
         free(source);
     return id;

@@ -54,8 +54,9 @@ static int64_t cut(na_replay *replay, const na_conversion *segment)
 
 static const char *const stop_reasons[] = {
     [NA_STOP_MAX_SIZE] = "max-size", [NA_STOP_DISK] = "disk", [NA_STOP_MEMORY] = "memory"};
-static const char *const loss_reasons[] = {
-    [NA_LOSS_TIME] = "timestamp", [NA_LOSS_PAYLOAD] = "payload", [NA_LOSS_VERSION] = "extension"};
+static const char *const loss_reasons[] = {[NA_OMITTED_TIME] = "timestamp",
+                                           [NA_OMITTED_PAYLOAD] = "payload",
+                                           [NA_OMITTED_VERSION] = "extension"};
 
 static void state_dropped(na_replay *replay, int64_t time, const char *reason, uint64_t count)
 {
@@ -94,7 +95,7 @@ static void convert_segment(na_trace_file *database, na_counter_tables *counters
         segment->dropped = replay.dropped + header->dropped;
         state_dropped(&replay, end, stop_reasons[header->stop_reason], segment->dropped);
     }
-    for (na_loss loss = 0; loss < NA_LOSS_COUNT; loss++) {
+    for (na_omission loss = 0; loss < NA_OMITTED_COUNT; loss++) {
         if (replay.losses[loss])
             state_dropped(&replay, end, loss_reasons[loss], replay.losses[loss]);
     }

@@ -57,7 +57,7 @@ typedef struct {
     int64_t stop_time; /* from here on records do not count; INT64_MAX for never */
 
     int64_t last_time;
-    uint64_t ranges, dropped, losses[NA_LOSS_COUNT];
+    uint64_t ranges, dropped, losses[NA_OMITTED_COUNT];
     na_row_stack unfinished; /* pushed ranges that nothing but the segment's end will end */
     na_map loose_ends;       /* range id -> na_loose_end that this map owns */
 } na_replay;

@@ -177,7 +177,7 @@ static bool add_event(stream *self, uint32_t kind, const uint64_t *body, size_t 
 
 /* Moves two times that the program gave to the trace's clock, and into the part of the segment
  * that has passed. Returns false, and counts the loss, if they lie outside it or run backwards. */
-static bool place(stream *self, na_span span, int64_t *start, int64_t *end)
+static bool place(stream *self, na_time_span span, int64_t *start, int64_t *end)
 {
     const double slack = 1e6; /* for clocks that were not read at one moment */
     na_replay *replay = self->replay;
@@ -187,7 +187,7 @@ static bool place(stream *self, na_span span, int64_t *start, int64_t *end)
     double from = na_timebase_exact_ns(base, span.start.ticks) + (double)span.start.ns;
     double to = na_timebase_exact_ns(base, span.end.ticks) + (double)span.end.ns;
     if (!(from <= to && to >= opened && to <= now + slack)) {
-        replay->losses[NA_LOSS_TIME]++;
+        replay->losses[NA_OMITTED_TIME]++;
         return false;
     }
     *end = to < now ? (int64_t)to : self->time;
@@ -198,7 +198,7 @@ static bool place(stream *self, na_span span, int64_t *start, int64_t *end)
 
 static bool add_past_event(stream *self, uint32_t kind, const uint64_t *body, size_t words)
 {
-    na_span span;
+    na_time_span span;
     size_t skipped = sizeof span / sizeof *body;
     if (words < skipped)
         return false;
@@ -230,7 +230,7 @@ static bool add_sample(stream *self, const uint64_t *body, size_t words)
         return true;
     }
     int64_t time = self->time;
-    if (!head.has_time || place(self, (na_span){head.time, head.time}, &time, &time))
+    if (!head.has_time || place(self, (na_time_span){head.time, head.time}, &time, &time))
         na_replay_require(replay, na_counter_tables_add_sample(replay->counters, type - 1, time,
                                                                self->thread,
                                                                count ? body + skipped : NULL));
@@ -255,7 +255,7 @@ static NA_NOINLINE bool replay_call(stream *self, const uint64_t *record)
         return add_event(self, kind, record + 1, operand);
     if (kind >= NA_RECORD_PAST_MARK && kind <= NA_RECORD_PAST_START_END)
         return add_past_event(self, kind, record + 1, operand);
-    if (kind == NA_RECORD_LOSS && operand == 2 && record[1] < NA_LOSS_COUNT) {
+    if (kind == NA_RECORD_LOSS && operand == 2 && record[1] < NA_OMITTED_COUNT) {
         self->replay->losses[record[1]] += record[2];
         return true;
     }
