@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from nvtxauto._results import Node, Table, Trace, load
     from nvtxauto._results.comparing import diff, merge
     from nvtxauto._results.region import RegionResult
-    from nvtxauto._tracing.counters import Counter, ExtCounter, Float64Counter, Int64Counter
+    from nvtxauto._tracing.counters import Counter as Counter
+    from nvtxauto._tracing.counters import ExtCounter, Float64Counter, Int64Counter
     from nvtxauto._tracing.enums import (
         BatchOrdering,
         CounterInterpolation,
@@ -52,10 +53,10 @@ if TYPE_CHECKING:
     )
     from nvtxauto.nvtx import range as range
 
-# `range` is public too. It is not listed, so that a star import leaves the built-in alone.
+# `range` and `Counter` are public too. They are not listed, so that a star import leaves the
+# built-in and the class of `collections` alone.
 __all__ = [
     "BatchOrdering",
-    "Counter",
     "CounterInterpolation",
     "CounterNoValueReason",
     "CounterSemantics",
@@ -132,4 +133,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'nvtxauto' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__", "colors", "nsys", "nvtx", "range"]
+        return [*__all__, "__version__", "Counter", "colors", "nsys", "nvtx", "range"]

@@ -361,3 +361,9 @@ def test_same_methods():
     assert public(theirs.Counter) <= public(counter) & public(dummy_counter)
     assert dummy_domain.get_counter("a", int) is dummy_counter
     assert dummy_counter.domain is dummy_domain
+
+
+def test_a_star_import_shadows_no_standard_name():
+    names = {}
+    exec("from nvtxauto import *", names)
+    assert {"annotate", "CounterSemantics"} <= set(names) and not {"range", "Counter"} & set(names)
