@@ -140,6 +140,7 @@ def name_helpers(
     pack_payload: tuple[str, str],
     find_color: tuple[str, str],
     get_counter: tuple[str, str],
+    is_from_signal_handler: tuple[str, str],
     /,
 ) -> None:
     """Name the Python functions that the C code calls, each as (module, function).

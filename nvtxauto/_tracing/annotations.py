@@ -9,6 +9,7 @@ _hook.name_helpers(
     ("nvtxauto._tracing.payloads", "pack"),
     ("nvtxauto._tracing.colors", "find"),
     ("nvtxauto._tracing.counters", "get_counter"),
+    ("nvtxauto._base.system", "is_from_signal_handler"),
 )
 tool.ask_driver(_hook.attach_outside)
 if tool.outside_tool():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError
 
 TYPE_CHECKING = False
@@ -74,7 +75,9 @@ def find(color: Any) -> int | None:
         if hasattr(type(color), "__len__"):
             return _from_channels(*color)
         return int(range(2**32)[color])  # a NumPy integer
-    except Exception:
+    except Exception as error:
+        if system.is_from_signal_handler(error):
+            raise
         return None
 
 

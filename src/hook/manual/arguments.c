@@ -117,7 +117,7 @@ static PyObject *look_up_color(PyObject *color)
     if (number != NULL)
         return Py_NewRef(number);
     number = na_call_helper(NA_HELPER_FIND_COLOR, &color, 1);
-    if (number == NULL && PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (number == NULL && na_error_may_be_ignored()) {
         PyErr_Clear(); /* late in shutdown, when no module can be had */
         return PyLong_FromLong(NA_DEFAULT_COLOR);
     }

@@ -7,8 +7,8 @@ static _Atomic(PyObject *) helper_names;
 static PyObject *name_helpers(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *text;
-    if (!PyArg_ParseTuple(arguments, "(UU)(UU)(UU)(UU)", &text, &text, &text, &text, &text, &text,
-                          &text, &text))
+    if (!PyArg_ParseTuple(arguments, "(UU)(UU)(UU)(UU)(UU)", &text, &text, &text, &text, &text,
+                          &text, &text, &text, &text, &text))
         return NULL;
     helper_names = Py_NewRef(arguments);
     Py_RETURN_NONE;
@@ -45,4 +45,27 @@ PyObject *na_call_helper(na_helper helper, PyObject *const *arguments, size_t co
     na_hide_from_profilers(thread, false);
     Py_XDECREF(function);
     return result;
+}
+
+/* A handler may also interrupt the helper, so the helper's own failure is judged in its turn. */
+bool na_error_may_be_ignored(void)
+{
+    for (int turn = 0; turn < 2 && PyErr_ExceptionMatches(PyExc_Exception); turn++) {
+        PyObject *type = NULL, *error = NULL, *traceback = NULL;
+        PyErr_Fetch(&type, &error, &traceback);
+        PyErr_NormalizeException(&type, &error, &traceback);
+        PyObject *answer = traceback && PyException_SetTraceback(error, traceback) == 0
+                               ? na_call_helper(NA_HELPER_IS_FROM_SIGNAL_HANDLER, &error, 1)
+                               : Py_NewRef(Py_False);
+        if (answer != NULL) {
+            bool is_from_handler = answer == Py_True;
+            Py_DECREF(answer);
+            PyErr_Restore(type, error, traceback);
+            return !is_from_handler;
+        }
+        Py_DECREF(type);
+        Py_DECREF(error);
+        Py_DECREF(traceback);
+    }
+    return PyErr_ExceptionMatches(PyExc_Exception);
 }

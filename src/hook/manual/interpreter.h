@@ -26,6 +26,7 @@ typedef enum {
     NA_HELPER_PACK_PAYLOAD,
     NA_HELPER_FIND_COLOR,
     NA_HELPER_GET_COUNTER,
+    NA_HELPER_IS_FROM_SIGNAL_HANDLER,
 } na_helper;
 
 /* Adds name_helpers(), by which Python says where the helpers are. */
@@ -34,5 +35,10 @@ int na_helpers_add(PyObject *module);
 /* Calls a helper hidden from profilers, ours included, so that neither its imports nor its callees
  * become ranges. Returns a new reference, or NULL with an exception. */
 PyObject *na_call_helper(na_helper helper, PyObject *const *arguments, size_t count);
+
+/* Whether the pending exception only says that we could not read what the program gave. Otherwise
+ * the program must see it: KeyboardInterrupt, say, or whatever a signal's handler raised. An
+ * exception stays pending either way. */
+bool na_error_may_be_ignored(void);
 
 #endif

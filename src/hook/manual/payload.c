@@ -31,7 +31,7 @@ static PyObject *pack_array(na_handle *domain, PyObject *value)
     PyObject *packed = na_call_helper(NA_HELPER_PACK_PAYLOAD, &value, 1);
     if (packed != NULL && packed != Py_None)
         Py_SETREF(packed, takes_arrays() ? register_array(domain, packed) : Py_NewRef(Py_None));
-    if (packed == NULL && PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (packed == NULL && na_error_may_be_ignored()) {
         /* NumPy is missing, or the array is ragged. Without a tool nobody would have noticed. */
         PyErr_Clear();
         Py_RETURN_NONE;

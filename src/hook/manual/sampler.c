@@ -73,7 +73,7 @@ NA_INLINE int is_wanted(sampler *self)
  * that the program must see, such as KeyboardInterrupt. */
 NA_COLD static int leave_out(sampler *self)
 {
-    if (!PyErr_ExceptionMatches(PyExc_Exception))
+    if (!na_error_may_be_ignored())
         return -1;
     if (atomic_exchange(&self->has_warned, true)) {
         PyErr_Clear();
@@ -85,7 +85,7 @@ NA_COLD static int leave_out(sampler *self)
     const char *format = "the counter '%s' leaves out samples that do not fit it: %S%s";
     const char *name = PyBytes_AS_STRING(self->name);
     int status = PyErr_WarnFormat(na_warning_class, 1, format, name, error, "");
-    if (status < 0 && PyErr_ExceptionMatches(PyExc_Exception)) { /* warnings are errors here */
+    if (status < 0 && na_error_may_be_ignored()) { /* warnings are errors here */
         PyErr_Clear();
         PySys_FormatStderr(format, name, error, "\n");
         status = 0;

@@ -125,6 +125,36 @@ def test_unfit_samples_filters_forks_and_long_batches(trace, tool):
     assert said[1].endswith("it has 2 elements")
 
 
+def test_what_a_signal_handler_raises_reaches_the_program(trace):
+    program = """
+        import signal, nvtxauto as nvtx
+
+        def time_out(*arguments):
+            raise TimeoutError
+
+        class Slow:
+            def __float__(self, *arguments, **options):
+                signal.raise_signal(signal.SIGALRM)
+
+            __index__ = __array__ = __float__
+
+        signal.signal(signal.SIGALRM, time_out)
+        domain = nvtx.get_domain("lib")
+        real, single = domain.get_counter("real", float), domain.get_counter("single", "f4")
+        for call in (
+            lambda: real.sample(Slow()),
+            lambda: real.batch_submit([Slow()], [0]),
+            lambda: single.sample(Slow()),
+            lambda: nvtx.mark("colored", color=Slow()),
+        ):
+            try:
+                call()
+            except TimeoutError:
+                print("timed out")
+    """
+    assert trace("recorder", program).stdout.splitlines() == ["timed out"] * 4
+
+
 def test_with_no_tool_a_sample_is_not_read_and_nothing_heavy_loads(tmp_path):
     program = """if True:
         import sys
