@@ -200,7 +200,7 @@ static void read_values(const counter_group *counter, const char *bytes, sample 
  * says "unchanged". */
 static void store(counter_group *counter, sample *taken, bool has_values, const na_time *time)
 {
-    size_t count = has_values ? counter->field_count : 0;
+    size_t count = counter->field_count;
     for (size_t i = 0; i < count; i++)
         atomic_store_explicit(&counter->fields[i].last_value, taken->values[i],
                               memory_order_relaxed);
@@ -210,7 +210,8 @@ static void store(counter_group *counter, sample *taken, bool has_values, const 
         return;
     if (NA_UNLIKELY(counter->segment != segment))
         define(counter, segment);
-    taken->head = (na_sample_head){.counter = counter->id, .has_time = time != NULL};
+    taken->head = (na_sample_head){
+        .counter = counter->id, .has_time = time != NULL, .lacks_values = !has_values};
     if (time)
         taken->head.time = *time;
     na_record_body(segment, NA_RECORD_SAMPLE, taken, sizeof taken->head / sizeof(uint64_t) + count);

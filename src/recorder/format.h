@@ -151,8 +151,7 @@ enum {
     NA_RECORD_PAST_MARK, /* the count of words that follow: a na_time_span, a na_event, its text */
     NA_RECORD_PAST_PUSH_POP,  /* the same */
     NA_RECORD_PAST_START_END, /* the same */
-    NA_RECORD_SAMPLE, /* the count of words that follow: a na_sample_head, then each field or none
-                       */
+    NA_RECORD_SAMPLE, /* the count of words that follow: a na_sample_head, then each field */
     NA_RECORD_LOSS,   /* the count of words that follow: 2, a na_omission and how many it befell */
 };
 
@@ -176,7 +175,8 @@ typedef struct {
 
 typedef struct {
     uint32_t counter;
-    uint32_t has_time; /* if not, the sample has the record's */
+    uint16_t has_time;     /* if not, the sample has the record's */
+    uint16_t lacks_values; /* its words are there all the same, as room for its rows in the trace */
     na_time time;
 } na_sample_head;
 

@@ -6,6 +6,7 @@
 #include "recorder/counters.h"
 #include "recorder/payloads.h"
 #include "recorder/recording.h"
+#include "recorder/registry.h"
 #include "recorder/schemas.h"
 #include "recorder/wide.h"
 
@@ -132,7 +133,6 @@ static const callback core[] = {
     [NVTX_CBID_CORE_NameOsThreadW] = (callback)name_thread_wide,
 };
 
-/* Destroying a domain does nothing: others who asked for its name hold the same handle. */
 static const callback core2[] = {
     [NVTX_CBID_CORE2_DomainMarkEx] = (callback)na_call_mark,
     [NVTX_CBID_CORE2_DomainRangeStartEx] = (callback)na_call_start,
@@ -145,6 +145,7 @@ static const callback core2[] = {
     [NVTX_CBID_CORE2_DomainRegisterStringW] = (callback)register_string_wide,
     [NVTX_CBID_CORE2_DomainCreateA] = (callback)na_call_create_domain,
     [NVTX_CBID_CORE2_DomainCreateW] = (callback)create_domain_wide,
+    [NVTX_CBID_CORE2_DomainDestroy] = (callback)na_call_destroy_domain,
 };
 
 static bool install(const NvtxExportTableCallbacks *client, NvtxCallbackModule module,

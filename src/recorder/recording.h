@@ -28,6 +28,7 @@ typedef struct na_recording_thread {
     uint32_t verdicts_version;
     uint64_t last_range_id;
     na_map registered; /* the entries of the registry that it has used */
+    uint32_t registered_version;
 } na_recording_thread;
 
 extern NA_LOCAL _Atomic uint32_t na_recording_segment; /* 0 while there is none */

@@ -10,6 +10,11 @@
 
 static na_map entries;
 
+/* A domain's life lasts until it is destroyed. An id that was chosen in an earlier one is free. */
+static na_map past_lives; /* domain -> how often it was destroyed */
+static na_map born_in;    /* key of an entry -> that count when it was added */
+static _Atomic uint32_t replacements;
+
 /* Returns 0 for an id that cannot be registered. Those that we give are unique in the process. */
 static uint64_t key_of(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
 {
@@ -28,9 +33,22 @@ uint64_t na_registered_add(na_registered_kind kind, nvtxDomainHandle_t domain, u
     na_lock();
     id = id ? id : FIRST_GIVEN_ID + given++;
     uint64_t key = key_of(kind, domain, id);
-    bool added = key && !na_map_get(&entries, key) && na_map_put(&entries, key, (uintptr_t)item);
+    uint64_t life = id < FIRST_GIVEN_ID ? na_map_get(&past_lives, na_domain_id(domain)) : 0;
+    bool is_known = na_map_get(&entries, key);
+    bool is_free = key && (!is_known || na_map_get(&born_in, key) != life);
+    bool added = is_free && (!life || na_map_put(&born_in, key, life)) &&
+                 na_map_put(&entries, key, (uintptr_t)item);
+    replacements += added && is_known;
     na_unlock();
     return added ? id : 0;
+}
+
+void na_call_destroy_domain(nvtxDomainHandle_t domain)
+{
+    uint32_t id = na_domain_id(domain);
+    na_lock();
+    na_map_put(&past_lives, id, na_map_get(&past_lives, id) + 1);
+    na_unlock();
 }
 
 void *na_registered_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id)
@@ -39,6 +57,11 @@ void *na_registered_find(na_registered_kind kind, nvtxDomainHandle_t domain, uin
     na_recording_thread *thread = key ? na_recording_this_thread() : NULL;
     if (!thread)
         return NULL;
+    uint32_t version = replacements;
+    if (NA_UNLIKELY(thread->registered_version != version)) {
+        na_map_free(&thread->registered);
+        thread->registered_version = version;
+    }
     uint64_t item = na_map_get(&thread->registered, key);
     if (NA_UNLIKELY(!item)) {
         na_lock();

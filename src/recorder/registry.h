@@ -1,6 +1,6 @@
 /* registry.h: what a program has registered with NVTX's extensions, by kind, domain and id.
  *
- * Entries outlive segments and forks, and are never replaced or freed.
+ * Entries outlive segments and forks, and are never freed.
  * Threads: any thread may call anything here, without na_lock. */
 #ifndef NA_RECORDER_REGISTRY_H
 #define NA_RECORDER_REGISTRY_H
@@ -18,6 +18,10 @@ typedef enum {
  * invalid or taken, or memory ran out. Only then does the caller still own `item`. */
 uint64_t na_registered_add(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id,
                            void *item);
+
+/* Lets the ids that were chosen in the domain be registered again. Until then they keep their
+ * entries, as the handle stays valid: others who asked for its name hold the same one. */
+void na_call_destroy_domain(nvtxDomainHandle_t domain);
 
 /* Returns NULL for an unknown id. Only a thread's first look at an entry takes the lock. */
 void *na_registered_find(na_registered_kind kind, nvtxDomainHandle_t domain, uint64_t id);

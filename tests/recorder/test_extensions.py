@@ -152,9 +152,15 @@ def test_a_counter_outlasts_segments_forks_and_a_kill(record):
     assert trace.query(owners) == [(2, 3)] and trace.facts("dropped") == []
 
 
-def test_samples_stop_at_the_size_limit(record):
-    trace = record("too_many_samples")
-    assert 100 < len(values(trace)["many.wide[199]"]) < 1000
+def test_a_destroyed_domain_gives_up_its_ids(record):
+    assert values(record("destroyed_domain")) == {"first": [1], "second": [2.0]}
+
+
+@pytest.mark.parametrize(("name", "value"), [("too_many_samples", 0), ("too_many_gaps", None)])
+def test_samples_stop_at_the_size_limit(record, name, value):
+    trace = record(name)
+    kept = values(trace)["many.wide[199]"]
+    assert 100 < len(kept) < 1000 and set(kept) == {value}
     assert trace.path.stat().st_size <= 1_000_000 and trace.cuts() == ["limit"]
 
 

@@ -224,7 +224,7 @@ static bool add_sample(stream *self, const uint64_t *body, size_t words)
         return false;
     memcpy(&head, body, sizeof head);
     uint64_t type = na_map_get(&replay->program->counters, head.counter);
-    size_t count = words - skipped;
+    size_t count = head.lacks_values ? 0 : words - skipped;
     if (!type || (count && count != replay->counters->types[type - 1].field_count)) {
         replay->snapshot->damaged = true;
         return true;

@@ -390,14 +390,44 @@ static void lasting_counters(void)
     raise(SIGKILL);
 }
 
-static void too_many_samples(void)
+static void many_samples(bool have_values)
 {
     CHECK(recorder->open(spool, 1000000, NULL) == 0);
     static const int64_t values[200] = {INT64_MAX};
     uint64_t id = STATIC(0, {FLAG(ARRAY_FIXED_SIZE), TYPE(DOUBLE), "wide", NULL, 200});
     id = counter("many", id, CLOCK(NONE));
-    for (int i = 0; i < 1000; i++)
-        nvtxCounterSample(domain, id, values, sizeof values);
+    for (int i = 0; i < 1000; i++) {
+        if (have_values)
+            nvtxCounterSample(domain, id, values, sizeof values);
+        else
+            nvtxCounterSampleNoValue(domain, id, NVTX_COUNTER_SAMPLE_UNAVAILABLE);
+    }
+}
+
+static void too_many_samples(void)
+{
+    many_samples(true);
+}
+
+static void too_many_gaps(void)
+{
+    many_samples(false);
+}
+
+/* Two lives of one domain, as of a library that is loaded twice, give one id to other counters. */
+static void destroyed_domain(void)
+{
+    nvtxCounterAttr_t attributes[] = {
+        {sizeof *attributes, TYPE(INT64), "first", .counterId = NVTX_COUNTER_ID_STATIC_START},
+        {sizeof *attributes, TYPE(DOUBLE), "second", .counterId = NVTX_COUNTER_ID_STATIC_START},
+    };
+    for (int i = 0; i < 2; i++) {
+        domain = nvtxDomainCreateA("reloaded");
+        CHECK(nvtxCounterRegister(domain, &attributes[i]) == NVTX_COUNTER_ID_STATIC_START);
+        CHECK(nvtxCounterRegister(domain, &attributes[i]) == 0);
+        nvtxCounterSampleInt64(domain, NVTX_COUNTER_ID_STATIC_START, i + 1);
+        nvtxDomainDestroy(domain);
+    }
 }
 
 int main(int count, char **arguments)
@@ -414,6 +444,8 @@ int main(int count, char **arguments)
     (!strcmp(name, "every_call")          ? every_call
      : !strcmp(name, "unusual_arguments") ? unusual_arguments
      : !strcmp(name, "lasting_counters")  ? lasting_counters
+     : !strcmp(name, "destroyed_domain")  ? destroyed_domain
+     : !strcmp(name, "too_many_gaps")     ? too_many_gaps
                                           : too_many_samples)();
     return 0;
 }
