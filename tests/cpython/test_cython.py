@@ -107,6 +107,20 @@ def test_patterns_name_its_module_and_its_file(tmp_path):
     assert lines[-1] == "[1, 1]"
 
 
+def test_it_is_not_taken_for_a_python_module_of_its_name(tmp_path):
+    """Meson builds each file from its own folder, so the code does not name its package."""
+    source = "# cython: profile=True\ndef leaf(): pass\n"
+    write(cythonize(tmp_path / "pkg/queue.pyx", source) / "__init__.py", "")
+    program = """
+        import queue, nvtxauto
+        from pkg.queue import leaf
+        def main(): leaf()
+        with nvtxauto.Profile() as profile: main()
+        print(*(node.file for node in profile.trace().tree().find("leaf")))
+    """
+    assert python(write(tmp_path / "main.py", program), cwd=tmp_path).stdout == "queue.pyx\n"
+
+
 def test_lines_go_on_after_compiled_code_that_fires_events(tmp_path):
     module = "# cython: linetrace=True\ndef add(x):\n    return x + 1\n"
     cythonize(tmp_path / "fast.pyx", module, "-DCYTHON_TRACE=1")

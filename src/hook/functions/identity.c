@@ -114,18 +114,28 @@ static uint8_t origin_of_stray_file(const na_identity *identity)
     return origin;
 }
 
-/* Writes the file of a loaded module, or else of the loaded package that would hold it. */
-static bool find_near(char *module, char *file, size_t size)
+static bool find_file(const char *module, char *file, size_t size)
 {
     PyObject *found = na_module_global(module, "__file__");
-    char *dot = strrchr(module, '.');
-    if (!found && dot) {
-        *dot = '\0';
-        found = na_module_global(module, "__file__");
-        *dot = '.';
-    }
     bool is_found = na_copy_text(found, file, size);
     Py_XDECREF(found);
+    return is_found;
+}
+
+/* Writes the file of a loaded extension, or else of the loaded package that would hold it. A module
+ * in Python only shares the name, as `queue` does with a `queue.pyx` of some package. */
+static bool find_near(char *module, char *file, size_t size)
+{
+    const char *suffix = find_file(module, file, size) ? strrchr(file, '.') : NULL;
+    if (suffix && !after(suffix, ".py"))
+        return true;
+    file[0] = '\0';
+    char *dot = strrchr(module, '.');
+    if (!dot)
+        return false;
+    *dot = '\0';
+    bool is_found = find_file(module, file, size);
+    *dot = '.';
     return is_found;
 }
 
