@@ -53,20 +53,41 @@ uint64_t na_call_register_scope(nvtxDomainHandle_t domain, const nvtxScopeAttr_t
     return na_registered_add(NA_REGISTERED_SCOPE, domain, scope->scopeId, &nothing);
 }
 
+/* The part of a sample that is being walked: all of it, or an element of an array of structures. */
+typedef struct {
+    counter_group *counter;
+    size_t offset, element; /* as in a field */
+} part;
+
+static void add_fields(void *context, na_entry_run item);
+
+static void add_part(part *within, const na_schema *schema)
+{
+    na_walk walk = {.size = SIZE_MAX, .visit = add_fields, .context = within};
+    na_schema_walk(schema, &walk);
+    within->counter->lacks_fields |= walk.has_skipped;
+}
+
 static void add_fields(void *context, na_entry_run item)
 {
-    counter_group *counter = context;
+    const part *within = context;
+    counter_group *counter = within->counter;
     const na_entry *entry = item.entry;
     bool is_number = entry->form >= NA_FORM_SIGNED && entry->form <= NA_FORM_REAL;
-    if (item.count == 1 && na_entry_is_timestamp(entry)) {
+    bool is_array = entry->flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY;
+    item.offset += within->offset;
+    if (item.count == 1 && !within->element && na_entry_is_timestamp(entry)) {
         counter->timestamp = item;
-    } else if (is_number && item.count <= MOST_FIELDS - counter->field_count) {
-        for (size_t i = 0; i < item.count; i++)
-            counter->fields[counter->field_count++] = (field){
-                .entry = *entry,
-                .offset = item.offset + i * entry->size,
-                .element = entry->flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY ? i + 1 : 0,
-            };
+    } else if ((is_number || entry->nested) && item.count <= MOST_FIELDS - counter->field_count) {
+        for (size_t i = 0; i < item.count; i++) {
+            part each = {counter, item.offset + i * entry->size,
+                         is_array ? i + 1 : within->element};
+            if (is_number)
+                counter->fields[counter->field_count++] =
+                    (field){.entry = *entry, .offset = each.offset, .element = each.element};
+            else
+                add_part(&each, entry->nested);
+        }
     } else {
         counter->lacks_fields = true;
         return;
@@ -79,14 +100,13 @@ static void add_fields(void *context, na_entry_run item)
 static void find_fields(counter_group *counter, uint64_t schema_id)
 {
     const na_schema *schema = na_schema_find(counter->domain, schema_id);
+    part whole = {.counter = counter};
     if (schema) {
-        na_walk walk = {.size = SIZE_MAX, .visit = add_fields, .context = counter};
-        na_schema_walk(schema, &walk);
-        counter->lacks_fields |= walk.has_skipped;
+        add_part(&whole, schema);
         counter->sample_size = schema->size;
     } else {
         na_entry entry = na_entry_of_type(schema_id ? schema_id : NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64);
-        add_fields(counter, (na_entry_run){.entry = &entry, .count = 1});
+        add_fields(&whole, (na_entry_run){.entry = &entry, .count = 1});
         counter->sample_size = entry.size;
     }
 }

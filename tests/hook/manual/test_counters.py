@@ -125,6 +125,18 @@ def test_unfit_samples_filters_forks_and_long_batches(trace, tool):
     assert said[1].endswith("it has 2 elements")
 
 
+def test_the_recorder_keeps_each_number_of_an_array(trace):
+    program = """
+        import nvtxauto as nvtx
+
+        domain = nvtx.get_domain("lib")
+        pair = domain.get_counter("pair", ("f4", 2))
+        pair.sample([1, 2])
+        pair.batch_submit([[3, 4]], [domain.get_timestamp()])
+    """
+    assert samples(trace("recorder", program).path) == {"float32[0]": [1, 3], "float32[1]": [2, 4]}
+
+
 def test_what_a_signal_handler_raises_reaches_the_program(trace):
     program = """
         import signal, nvtxauto as nvtx
