@@ -1,6 +1,10 @@
 """Decides where a run's ranges go, claims its output, and gives the program a supervisor.
 
 The program waits for all that is imported here, so the supervisor's own code loads after the fork.
+
+Under `run` and `exec` the supervisor is the program's parent, and with `--nsys` it is nsys's. It is
+detached, beside the program, for `@nsys_profile`, where a fork would lose threads, and for regions
+under someone else's tool. `Profile`, the plugins and other runs under such a tool have none.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Adds a trace of the recorder to an nsys export of the same run."""
+"""Adds a trace of the recorder to an nsys export of the same run.
+
+It has the forked children that nsys does not record. Their ranges are moved to nsys's clock by the
+UTC time that both files state, and those that began outside the capture are left out.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
-"""Turns the recorder's spools into traces. docs/formats.md describes both.
+"""Turns the recorder's spools into traces. See docs/formats.md and src/recorder/format.h.
 
 `Profile` does this inside the program, so files are reached through `system` alone.
+
+A trace is written to a hidden `.partial` file, and renamed when whole. Only then is the spool
+removed. The next conversion to that name deletes what a killed one left.
 """
 
 from __future__ import annotations

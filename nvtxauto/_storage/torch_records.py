@@ -1,4 +1,17 @@
-"""Adds what `--torch` left in a spool to its trace, and notes what is missing (docs/formats.md)."""
+"""Adds what `--torch` left in a spool to its trace, and notes what is missing.
+
+Each period of each process leaves a record, `PID-WORD.torch`, and the profiler's JSON beside it.
+A JSON file that cannot be added stays in the spool. A record is lines of tab-separated fields, and
+unknown lines are skipped:
+
+    began TICKS UTC 1|0   The profiler has started, on all threads or on one.
+    ended TICKS UTC       It is about to stop.
+    unsaved               No JSON follows: there were no events, or `lacks` says why.
+    lacks REASON DETAIL   Becomes a note.
+
+The two clocks are read at one moment, UTC in nanoseconds. The two pairs map the profiler's times
+onto the trace's.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""This process's part in a run: it starts tracing, follows forks, and reports at its exit."""
+"""This process's part in a run: it starts tracing, follows forks, and reports at its exit.
+
+A `sitecustomize` on PYTHONPATH makes each new interpreter a member. Every member, forked ones too,
+connects to the supervisor as it begins, and asks it to open and close captures. It reports its rank
+and the commands that it starts, for `_run/census.py`. At its exit it waits for no answer.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """`--torch`: has PyTorch's profiler collect operators and GPU work while a tracer runs.
 
-Each period leaves a record in the spool, and the profiler's JSON beside it (docs/formats.md).
+Each period leaves a record in the spool, which `_storage/torch_records.py` describes and reads.
 A profiler that cannot be stopped when its period ends is left over, and stopped at the next chance.
 No failure reaches the program, but an exception of its signal handlers does.
 """

@@ -1,4 +1,7 @@
-/* listening.h: runs Python code on the listener of support/os/listener.h. */
+/* listening.h: runs Python code on the listener of support/os/listener.h.
+ *
+ * CPython does not share the GIL fairly, so while that code runs, pending calls make the GIL's
+ * holder stand back. */
 #ifndef NA_SYSTEM_LISTENING_H
 #define NA_SYSTEM_LISTENING_H
 

@@ -2,6 +2,12 @@
 
 It needs PyTorch and nvtxauto, and no network. Traces and logs stay in the folder that it names.
 Each check returns None, or what is wrong.
+
+With the recorder: training and CUDA graphs give the same results as untraced, and `--cuda-sync`
+waits. With nsys, also: each planted fault ranks first, and a healthy run has no finding; backward
+has the autograd thread's work; live and batched ranges hold their launches; graph replays have
+their GPU time. With `--torch`, also: a window has its operators and GPU work, and the program can
+still choose its GPUs after `import torch`.
 """
 
 import subprocess

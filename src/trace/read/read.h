@@ -1,6 +1,10 @@
 /* read.h: reads an Nsight Systems export, or a recorder trace, into a nested na_trace.
  *
- * The file is opened read-only, and nothing is created beside it. No Python is involved. */
+ * The file is opened read-only, and nothing is created beside it. No Python is involved.
+ *
+ * The tables are scanned on several cores. Each thread's ranges are then sorted, and nested in one
+ * sweep with no recursion. Processes and threads can share an id (holders.c), so tell them apart by
+ * their index, and never by `pid` or `tid`. */
 #ifndef NA_READ_H
 #define NA_READ_H
 

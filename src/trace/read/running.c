@@ -1,6 +1,16 @@
 /* Makes ranges of the calls that were running when a capture began, from the facts `snapshot`,
  * `running` and `returned` (docs/formats.md). They join the lanes as if the file had rows for them.
- */
+ *
+ * 1. The thread that starts the capture states `snapshot`, then `running` for each call of every
+ *    other thread, outermost first.
+ * 2. At its first event, each thread states its own `running` calls, and `returned` with their
+ *    count. A call with the name that the snapshot has at its level goes on. Any other ends the
+ *    calls from that level on, and begins here. Others' facts about this thread no longer count.
+ * 3. The thread states `returned` whenever one of the calls ends. Before Python 3.12, that is at
+ *    its next traced call, or when the thread ends.
+ *
+ * A range begins at the `snapshot`, a nanosecond after its caller. It is a resumption if a window
+ * counts its function's calls, or if the trace has had it before another profile took over. */
 #include "trace/model/sort.h"
 #include "trace/read/reader.h"
 
