@@ -1,4 +1,18 @@
-/* format.h: the layout of a spool's files, which docs/formats.md describes.
+/* format.h: the layout of a spool's files. A segment is what one process recorded in one run or
+ * region. Readers take the rate of the ticks from the first and last moment of a boot.
+ *
+ *   PID-TIME.events   A segment's log: a na_log_header, then blocks. A process whose log is deleted
+ *                     stops at its next full buffer, which ends a region in forked children.
+ *   PID-TIME.windows  A na_buffer for each live thread. It is removed when the segment closes.
+ *   PID-WORD.torch*   What --torch collected (nvtxauto/_storage/torch_records.py).
+ *   HOST.untraced     Empty. A process on another host leaves it, and it becomes a note.
+ *   quota             A byte for each 4 KiB of room that a process has claimed. Readers ignore it.
+ *
+ * A writer holds an open-file-description lock on its two files, which shows that it is alive.
+ * Whatever the umask, their owner can read and write them. A buffer is written out before it is
+ * mapped, so a full disk raises no SIGBUS. A record's first word (control.h) is stored last, so a
+ * crash cannot leave half a record. Calls have a stack for each thread, and pushes one for each
+ * thread and domain. A pause ends the open calls of all streams.
  *
  * Spools outlive the program that wrote them: any change here needs a new NA_SPOOL_VERSION, and
  * a reader for the old one. */
