@@ -21,6 +21,7 @@ typedef struct {
     _Atomic uint32_t tool;    /* the na_tool.handles that `id` holds for */
     _Atomic uint64_t id;      /* 0 if that tool takes no such counter */
     _Atomic bool has_warned;
+    _Atomic bool was_missed; /* no tool got its last sample */
 } sampler;
 
 NA_COLD static int register_counter(sampler *self)
@@ -162,6 +163,9 @@ static int send_no_value(sampler *self, PyObject *const *given)
         PyErr_SetString(PyExc_TypeError, "sample_no_value() takes a CounterNoValueReason");
         return -1;
     }
+    /* The tool would repeat an older value, such as the last one of an earlier capture. */
+    if (reason == NVTX_COUNTER_SAMPLE_UNCHANGED && self->was_missed)
+        reason = NVTX_COUNTER_SAMPLE_UNAVAILABLE;
     int status = is_wanted(self);
     if (status > 0)
         na_tool.nvtx.sample_no_value(na_handle_introduce(self->domain), self->id, (uint8_t)reason);
@@ -216,6 +220,7 @@ NA_INLINE PyObject *call(int (*send)(sampler *, PyObject *const *), const na_sig
     int status = is_wanted(self);
     if (status > 0)
         status = send(self, values);
+    atomic_store_explicit(&self->was_missed, status <= 0, memory_order_relaxed);
     return status < 0 && leave_out(self) < 0 ? NULL : Py_NewRef(Py_None);
 }
 

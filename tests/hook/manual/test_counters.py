@@ -137,6 +137,23 @@ def test_the_recorder_keeps_each_number_of_an_array(trace):
     assert samples(trace("recorder", program).path) == {"float32[0]": [1, 3], "float32[1]": [2, 4]}
 
 
+def test_unchanged_repeats_no_value_that_has_changed_between_captures(trace):
+    program = """
+        import nvtxauto as nvtx
+
+        domain = nvtx.get_domain("lib")
+        kept, changed = domain.get_counter("kept", int), domain.get_counter("changed", int)
+        with nvtx.Profile():
+            kept.sample(1)
+            changed.sample(1)
+        changed.sample(2)
+        with nvtx.Profile(output="trace.sqlite"):
+            for counter in kept, changed:
+                counter.sample_no_value(nvtx.CounterNoValueReason.UNCHANGED)
+    """
+    assert samples(trace("self", program).path) == {"kept": [1], "changed": [None]}
+
+
 def test_what_a_signal_handler_raises_reaches_the_program(trace):
     program = """
         import signal, nvtxauto as nvtx
