@@ -1,7 +1,7 @@
 /* Before 3.12, events come from a frame evaluator (PEP 523) that wraps the interpreter's own.
  *
- * It costs a fraction of a profile function, and leaves that slot to others. The profile function
- * takes its place in two ways:
+ * It costs a fraction of a profile function, and leaves that slot to others. From 3.12 on it would
+ * miss calls and lower the recursion limit. The profile function takes its place in two ways:
  * - From a start to the stop: for C functions, on request, on an early 3.11, where another
  *   evaluator was first, or if the start falls into a deep recursion.
  * - In a handover, which ends with the last call that began during it: when a recursion is deep,
