@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("trace", metavar="TRACE", help=reading.TRACE_HELP)
     for *flags, meaning in (
-        ("-r", "--report", "a comma-separated list (default: the summaries that have data)"),
+        ("-r", "--report", "a comma-separated list (default: nvtx_sum and the CUDA summaries)"),
         ("-f", "--format", "column, table, csv, tsv, json or xlsx; a list gives one per report"),
         ("-o", "--output", "- for stdout, BASE for BASE_REPORT.csv, . for the trace's, @COMMAND"),
     ):
