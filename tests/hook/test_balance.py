@@ -100,6 +100,53 @@ def test_recursion_error(tmp_path):
     assert trace.paths()["main/last"] == 1
 
 
+RAISES_AT_ENTRY = {
+    # No bytecode runs between the signal and the call.
+    "signal": "list(map(methodcaller('__call__'), [_thread.interrupt_main, call]))",
+    "tracer": "sys.settrace(hidden_interrupt), call()",
+}
+
+
+@pytest.mark.parametrize("c_functions", [False, True])
+@pytest.mark.parametrize("cause", RAISES_AT_ENTRY)
+def test_an_exception_at_an_entry_ends_no_outer_call_of_the_function(tmp_path, cause, c_functions):
+    """From 3.12 on, the exit of such a call may be all that is reported."""
+    source = f"""
+        import _thread, signal, sys
+        from functools import partial
+        from operator import methodcaller
+        def hidden_interrupt(*arguments): raise KeyboardInterrupt
+        def hidden_try(call):
+            try:
+                {RAISES_AT_ENTRY[cause]}
+            except KeyboardInterrupt:
+                pass
+        def leaf(): pass
+        def wrapper(function): function()
+        def catcher():
+            hidden_try(partial(wrapper, id)), leaf()
+        def descend(depth):
+            descend(depth - 1) if depth else hidden_try(partial(descend, None))
+            leaf()
+        def steps(function):
+            yield
+            yield function()
+        def resumer():
+            next(inner := steps(id))
+            hidden_try(inner.__next__), leaf()
+        def main():
+            wrapper(catcher), descend(1), list(steps(resumer))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    """
+    trace = record(tmp_path, source, exclude="hidden_*", annotate_cfuncs=c_functions)
+    assert [leaf.parent.path for leaf in trace.named("leaf")] == [
+        "main/wrapper/catcher",
+        "main/descend/descend",
+        "main/descend",
+        "main/steps/resumer",
+    ]
+
+
 def test_enabled_deep_and_disabled_elsewhere(tmp_path):
     source = """
         recording = profile()

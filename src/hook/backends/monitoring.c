@@ -140,6 +140,24 @@ NA_NOINLINE static PyObject *leave(PyObject *code, bool is_suspended, bool is_un
     return finish(advice, !is_unwinding, pending);
 }
 
+/* Whether `offset` is that of the first RESUME, or of the cache entry that it has from 3.15 on. */
+NA_INLINE bool is_at_entry(PyObject *code, PyObject *offset)
+{
+    return PyCode_Check(code) && PyLong_CheckExact(offset) &&
+           PyUnstable_Long_IsCompact((PyLongObject *)offset) &&
+           PyUnstable_Long_CompactValue((PyLongObject *)offset) / 2 <=
+               ((PyCodeObject *)code)->_co_firsttraceable + 1;
+}
+
+/* A tool that is called before us can raise at an entry, and from 3.13 so can a signal handler.
+ * Then we hear only of the exit. */
+NA_NOINLINE static PyObject *unwind(PyObject *code, PyObject *offset)
+{
+    if (is_at_entry(code, offset) && !PyErr_Occurred())
+        na_make_up_for_entry(code);
+    return leave(code, false, true);
+}
+
 NA_NOINLINE static PyObject *call(PyObject *code, PyObject *callable)
 {
     PyObject *pending = PyErr_GetRaisedException();
@@ -169,7 +187,8 @@ CALLBACK(on_resume, 1, na_try_enter(arguments[0], NULL, true), enter(arguments[0
 CALLBACK(on_throw, 1, na_try_enter(arguments[0], NULL, true), enter(arguments[0], true, false))
 CALLBACK(on_return, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], false, false))
 CALLBACK(on_yield, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], true, false))
-CALLBACK(on_unwind, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], false, true))
+CALLBACK(on_unwind, 2, !is_at_entry(arguments[0], arguments[1]) && na_try_leave(arguments[0], NULL),
+         unwind(arguments[0], arguments[1]))
 CALLBACK(on_call, 3, na_try_begin_call(arguments[0], arguments[2]),
          call(arguments[0], arguments[2]))
 CALLBACK(on_end_call, 3, na_try_end_call(arguments[0], arguments[2]),

@@ -259,6 +259,55 @@ static na_advice advise_on_exit(const na_hook_thread *thread, const na_site *sit
                                                                          : advise(thread, site);
 }
 
+/* A borrowed reference, or NULL for no frame. */
+static PyObject *code_of(PyFrameObject *frame)
+{
+    PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : NULL;
+    Py_XDECREF(code);
+    return code;
+}
+
+/* Returns the innermost frame, from `frame` on, that is a Python function's, or else the root. */
+static const na_stack_frame *python_call_from(const na_hook_thread *thread,
+                                              const na_stack_frame *frame)
+{
+    while (frame != thread->root && frame->site->kind > NA_COROUTINE &&
+           frame->site->kind != NA_LAYER)
+        frame--;
+    return frame;
+}
+
+/* Whether the current call, of `code`, has no frame of ours. Our frames are then its callers'. */
+NA_COLD static bool lacks_frame(const na_hook_thread *thread, const PyObject *code)
+{
+    const na_stack_frame *ours = python_call_from(thread, thread->top);
+    if (ours == thread->root || code_of(PyEval_GetFrame()) != code)
+        return false;
+    bool lacks = false;
+    PyFrameObject *caller = na_pyframe_caller(NULL);
+    while (caller && !lacks) {
+        PyObject *running = code_of(caller);
+        const na_site *site = na_lookup_known_code(running);
+        if (running == ours->key) {
+            ours = python_call_from(thread, ours - 1);
+            lacks = running != code || ours == thread->root;
+        } else if (!site || site->route != NA_HIDDEN) {
+            break;
+        }
+        Py_SETREF(caller, PyFrame_GetBack(caller));
+    }
+    Py_XDECREF(caller);
+    PyErr_Clear();
+    return lacks;
+}
+
+void na_make_up_for_entry(PyObject *code)
+{
+    const na_hook_thread *thread = na_thread_in_period();
+    if (thread && thread->top->key == code && lacks_frame(thread, code))
+        na_reenter(code);
+}
+
 na_advice na_leave(PyObject *code, na_pyframe *frame, bool is_suspended)
 {
     for (;;) {
@@ -266,10 +315,12 @@ na_advice na_leave(PyObject *code, na_pyframe *frame, bool is_suspended)
         na_hook_thread *thread = tracing_thread(token);
         bool is_top = thread && thread->top->key == code;
         const na_site *site = is_top ? thread->top->site : lookup_if_wanted(thread, code, frame);
+        /* Without `frame`, only the code tells calls apart, and an outer call may run it too. */
+        bool may_have_frame = is_top || (thread && site && site->route != NA_HIDDEN &&
+                                         !(NA_HAS_MONITORING && lacks_frame(thread, code)));
         if (NA_UNLIKELY(token != na_state.token))
             continue;
-        bool had_frame = (is_top || (thread && site && site->route != NA_HIDDEN)) &&
-                         na_stack_pop(thread, code, frame);
+        bool had_frame = may_have_frame && na_stack_pop(thread, code, frame);
         if (NA_UNLIKELY(site && na_site_is_watched(site)))
             return is_suspended ? NA_KEEP : leave_watched(site, code, frame);
         return had_frame ? NA_KEEP : advise_on_exit(thread, site, code);

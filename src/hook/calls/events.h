@@ -148,6 +148,10 @@ void na_end_call(PyObject *code, PyObject *callable);
  * not close the frame of an outer call. Keeps the current exception. */
 void na_reenter(PyObject *code);
 
+/* For an exit whose entry may not have been reported. If a caller of the same function would be
+ * closed in its place, this gives the call a frame as na_reenter does. */
+void na_make_up_for_entry(PyObject *code);
+
 void na_collect(int generation, bool begins);
 
 /* The layer whose range takes the place of this call of `Module.__call__`, or else `call`. */
