@@ -13,6 +13,7 @@ static na_map entries;
 /* A domain's life lasts until it is destroyed. An id that was chosen in an earlier one is free. */
 static na_map past_lives; /* domain -> how often it was destroyed */
 static na_map born_in;    /* key of an entry -> that count when it was added */
+static na_map replaced;   /* such entries, which another thread or a counter may still use */
 static _Atomic uint32_t replacements;
 
 /* Returns 0 for an id that cannot be registered. Those that we give are unique in the process. */
@@ -34,11 +35,12 @@ uint64_t na_registered_add(na_registered_kind kind, nvtxDomainHandle_t domain, u
     id = id ? id : FIRST_GIVEN_ID + given++;
     uint64_t key = key_of(kind, domain, id);
     uint64_t life = id < FIRST_GIVEN_ID ? na_map_get(&past_lives, na_domain_id(domain)) : 0;
-    bool is_known = na_map_get(&entries, key);
-    bool is_free = key && (!is_known || na_map_get(&born_in, key) != life);
+    uint64_t known = na_map_get(&entries, key);
+    bool is_free = key && (!known || na_map_get(&born_in, key) != life);
     bool added = is_free && (!life || na_map_put(&born_in, key, life)) &&
+                 (!known || na_map_put(&replaced, known, 1)) &&
                  na_map_put(&entries, key, (uintptr_t)item);
-    replacements += added && is_known;
+    replacements += added && known;
     na_unlock();
     return added ? id : 0;
 }
