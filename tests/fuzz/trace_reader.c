@@ -94,7 +94,7 @@ static void use_tree(const na_trace *trace, unsigned choice, na_job *job)
     require(na_calltree_build(&tree, trace, options, job) == 0);
     uint8_t *claims = calloc(tree.frame_count, 1);
     require(claims != NULL);
-    claims[choice % tree.frame_count] = NA_OMITTED_CLAIMED | (choice & NA_CLAIM_IS_FINAL);
+    claims[choice % tree.frame_count] = NA_LOSS_CLAIMED | (choice & NA_CLAIM_IS_FINAL);
     require(na_meter_init(&meter, trace));
     require(na_timings_init(&timings, &tree, claims, &meter, job) == 0);
     require(na_losses_init(&losses, &tree, &timings, claims, &meter, job) == 0);
