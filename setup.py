@@ -4,7 +4,6 @@ import os
 import shlex
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,10 +13,21 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# Each extension is its files and every C file in its folders under src/, and in src/support/.
+if os.name == "nt":
+    sys.exit(
+        "error: nvtxauto cannot be built from source on Windows. Install its wheel for 64-bit "
+        "CPython 3.10 to 3.14, as in `pip install nvtxauto-VERSION-cp313-cp313-win_amd64.whl`. "
+        "`make dist-windows` builds the wheels on Linux, which WSL will do for."
+    )
+
+# The folder of the Windows Python that tools/windows builds for. It also names the compiler.
+WINDOWS_PYTHON = os.environ.get("NVTXAUTO_WINDOWS_PYTHON")
+SYSTEM = "windows" if WINDOWS_PYTHON else "linux"
+# Each extension is its files and every C file in its folders under src/, and in SUPPORT.
+SUPPORT = ["support", "support/os", f"support/os/{SYSTEM}"]
 EXTENSIONS = {
     "_hook": "hook hook/backends hook/functions hook/calls hook/delivery hook/manual hook/python",
-    "_system": "system",
+    "_system": f"system support/os/{SYSTEM}/binding",
     "_cuda": "cuda",
     "_recorder": "recorder",
     "_convert": "trace/convert/binding trace/convert trace/model",
@@ -30,7 +40,9 @@ EXTENSIONS = {
     "_timeline": "trace/timeline/binding trace/timeline trace/model",
 }
 USE_SQLITE = ("nvtxauto._native._convert", "nvtxauto._native._torch", "nvtxauto._native._trace")
-FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-fvisibility=hidden", "-pthread"]
+FLAGS = ["-std=c11", "-Wall", "-Wextra"]
+LINUX_FLAGS = ["-D_GNU_SOURCE", "-fvisibility=hidden", "-pthread"]
+LIBRARIES = {"linux": ["dl", "m", "rt", "pthread"], "windows": ["bcrypt", "ntdll"]}[SYSTEM]
 # Used where the compiler has them. Each traced call reads a thread-local variable and calls into
 # other shared objects: these save a call to __tls_get_addr and a jump through the PLT.
 FASTER_CALLS = ["-mtls-dialect=gnu2", "-fno-plt"]
@@ -83,12 +95,12 @@ class BuildExtensions(build_ext):
 
     def finalize_options(self) -> None:
         # An editable install would compile in a temporary folder, and the next build start anew.
-        self.build_temp = self.build_temp or f"build/{sysconfig.get_config_var('SOABI')}"
+        self.build_temp = self.build_temp or f"build/objects{self.get_ext_filename('')}"
         super().finalize_options()
 
     def build_extensions(self) -> None:
         if not sys.platform.startswith("linux"):
-            sys.exit("error: nvtxauto runs on Linux only.")
+            sys.exit("error: nvtxauto runs on Linux and Windows only.")
         self.mkpath(self.build_temp)
         self.flags = self.choose_flags()
         sources = sorted({path for extension in self.extensions for path in extension.sources})
@@ -103,6 +115,11 @@ class BuildExtensions(build_ext):
         flags = [*FLAGS, "-Isrc", f"-I{nvtx_headers()}", "-isystem", str(yyjson_source())]
         if "-O" not in os.environ.get("CFLAGS", ""):
             flags.append("-O2")
+        if WINDOWS_PYTHON:
+            self.compiler.include_dirs = [f"{WINDOWS_PYTHON}/include"]
+            self.compiler.library_dirs = []
+            return flags
+        flags += LINUX_FLAGS
         if Path(sys.base_prefix, "conda-meta").is_dir():
             # Use the SQLite that this Python's sqlite3 module loads, active environment or not.
             flags += ["-isystem", f"{sys.base_prefix}/include"]
@@ -166,14 +183,12 @@ class BuildExtensions(build_ext):
 
     def link(self, extension: Extension, objects: list[str]) -> None:
         built = self.get_ext_fullpath(extension.name)
-        libraries = ["dl", "m", "rt", *(["sqlite3"] if extension.name in USE_SQLITE else [])]
+        libraries = [*LIBRARIES, *(["sqlite3"] if extension.name in USE_SQLITE else [])]
         self.make(
             built,
             objects,
             [self.compiler.linker_so, objects, libraries],
-            lambda: self.compiler.link_shared_object(
-                objects, built, libraries=libraries, extra_postargs=["-pthread"]
-            ),
+            lambda: self.compiler.link_shared_object(objects, built, libraries=libraries),
         )
         # In a checkout, `python -m nvtxauto` imports the sources rather than the installed
         # package, so they need the extensions too.
@@ -181,7 +196,7 @@ class BuildExtensions(build_ext):
 
 
 def describe(name: str, folders: str) -> Extension:
-    every_folder = [*folders.split(), "support", "support/os"]
+    every_folder = [*folders.split(), *SUPPORT]
     patterns = [place if place.endswith(".c") else f"{place}/*.c" for place in every_folder]
     sources = [path for pattern in patterns for path in glob(f"src/{pattern}")]
     return Extension(f"nvtxauto._native.{name}", sorted(sources))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from sketches import Sketch
 
-from support import SHARED, find_nsys
+from support import SHARED, WINDOWS, find_nsys
 
 
 @pytest.hookimpl(wrapper=True)
@@ -32,15 +32,25 @@ def _forbid_skip(report):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_if(condition): the test applies to some Pythons only")
+    config.addinivalue_line("markers", "linux: the test needs what only Linux has, such as fork")
+    config.addinivalue_line("markers", "windows: the test is for Windows alone")
     config.addinivalue_line("markers", "unsanitized: it caps, measures or fills memory: no ASan")
 
 
+def _applies(item):
+    if item.get_closest_marker("linux" if WINDOWS else "windows"):
+        return False
+    if WINDOWS and {"nsys", "browser", "open_folder"}.intersection(item.fixturenames):
+        return False
+    return all(marker.args[0] for marker in item.iter_markers("only_if"))
+
+
 def pytest_collection_modifyitems(config, items):
-    """Deselect tests of what this Python does not have. Unlike a skip, nothing is missing."""
+    """Deselect tests of what this Python or system lacks. Unlike a skip, nothing is missing."""
     for item in items:
         if "browser" in item.fixturenames:  # Chromium has an allocator of its own.
             item.add_marker("unsanitized")
-    other = [item for item in items if not all(m.args[0] for m in item.iter_markers("only_if"))]
+    other = [item for item in items if not _applies(item)]
     config.hook.pytest_deselected(items=other)
     items[:] = [item for item in items if item not in other]
 
@@ -59,7 +69,7 @@ def private_temporary_folder():
 @pytest.fixture(scope="session", autouse=True)
 def deliverable_signals():
     """A background job or nohup ignores these. Children inherit that, but not a handler."""
-    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    for number in () if WINDOWS else (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 

@@ -31,11 +31,15 @@ def compile_c(output, *arguments):
 def scenarios_environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("native")
     program = compile_c(
-        folder / "scenarios", "tests/recorder/native/scenarios.c", "src/support/os/clock.c"
+        folder / "scenarios",
+        "tests/recorder/native/scenarios.c",
+        "src/support/os/clock.c",
+        "src/support/os/linux/clock.c",
     )
     library = importlib.util.find_spec("nvtxauto._native._recorder").origin
     if COMPILER:
-        sources = [*ROOT.glob("src/recorder/*.c"), *ROOT.glob("src/support/**/*.c")]
+        folders = "recorder", "support", "support/os", "support/os/linux"
+        sources = [path for folder in folders for path in ROOT.glob(f"src/{folder}/*.c")]
         library = compile_c(folder / "recorder.so", "-shared", "-fPIC", *sources)
     return {
         "SCENARIOS": f"{EMULATOR} {program}",

@@ -15,6 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("NVTXAUTO_TEST_SHARED", ROOT.parent / "shared"))
 TOOLS = Path(os.environ.get("NVTXAUTO_TEST_TOOLS", Path.home() / ".cache/nvtxauto-ci"))
+WINDOWS = sys.platform == "win32"
 NSYS_NO_SAMPLING = ["--sample=none", "--cpuctxsw=none"]
 
 
@@ -28,7 +29,7 @@ def find_nsys(version):
 def write(path, source):
     """Write dedented `source` to `path`, and return the path."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(textwrap.dedent(source).lstrip("\n"))
+    path.write_text(textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
     return path
 
 
@@ -39,7 +40,7 @@ def run(*command, cwd, status=0, env=None, timeout=300, **options):
         cwd=cwd,
         env={**os.environ, **(env or {})},
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         errors="replace",
         timeout=timeout,
         **options,

@@ -4,6 +4,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=${NVTXAUTO_TEST_TOOLS:-$HOME/.cache/nvtxauto-ci}
 PYTHON=${PYTHON:-python3}
 BIOME=2.4
+# GCC would reach each thread-local variable through a function, so clang compiles for Windows.
+FOR_WINDOWS=(--target=x86_64-w64-mingw32 -nostdlibinc -idirafter /usr/x86_64-w64-mingw32/include)
 # Older runtimes do not lock their allocator for a fork, so a child of a threaded program can hang.
 SANITIZERS=$TOOLS/libsanitizer-15
 

@@ -7,7 +7,9 @@
 #define NA_COLD __attribute__((cold, noinline))
 #define NA_NOINLINE __attribute__((noinline))
 #define NA_INLINE static inline __attribute__((always_inline))
+#ifndef NA_EXPORT
 #define NA_EXPORT __attribute__((visibility("default")))
+#endif
 /* On an extern variable: lets position-independent code address it without the GOT. */
 #define NA_LOCAL __attribute__((visibility("hidden")))
 #define NA_COUNT(array) (sizeof(array) / sizeof((array)[0]))

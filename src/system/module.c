@@ -1,22 +1,15 @@
 /* module.c: nvtxauto._native._system, which _system.pyi describes. */
 #include "system/listening.h" /* Python.h comes before any system header */
 
+#include "support/os/binding.h"
 #include "support/os/channel.h"
 #include "support/os/clock.h"
 #include "support/os/entropy.h"
 #include "support/os/files.h"
-#include "support/os/inheritance.h"
-#include "support/os/process.h"
 #include "support/os/signals.h"
 #include "support/os/threads.h"
 #include "system/forking.h"
 #include "system/watching.h"
-
-static PyObject *fail(int error)
-{
-    errno = error == EINTR ? EAGAIN : error; /* EINTR would run signal handlers */
-    return PyErr_SetFromErrno(PyExc_OSError);
-}
 
 static PyObject *now_ns(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
@@ -78,7 +71,7 @@ static PyObject *listen_at(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "s", &name))
         return NULL;
     int error = na_channel_listen(name, &descriptor);
-    return error ? fail(error) : PyLong_FromLong(descriptor);
+    return error ? na_raise_errno(error) : PyLong_FromLong(descriptor);
 }
 
 static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -89,7 +82,7 @@ static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "s|I", &name, &user))
         return NULL;
     int error = na_channel_connect(name, user, &descriptor);
-    return error ? fail(error) : PyLong_FromLong(descriptor);
+    return error ? na_raise_errno(error) : PyLong_FromLong(descriptor);
 }
 
 static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -99,7 +92,7 @@ static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     bool is_trusted;
     int error = na_channel_accept(listener, &connection, &process, &is_trusted);
-    return error ? fail(error)
+    return error ? na_raise_errno(error)
                  : Py_BuildValue("iiO", connection, process, is_trusted ? Py_True : Py_False);
 }
 
@@ -113,7 +106,7 @@ static PyObject *send_message(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyThreadState *state = PyEval_SaveThread();
     int error = na_channel_send(connection, bytes, (size_t)length);
     PyEval_RestoreThread(state);
-    return error ? fail(error) : Py_NewRef(Py_None);
+    return error ? na_raise_errno(error) : Py_NewRef(Py_None);
 }
 
 static PyObject *receive_message(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -134,132 +127,11 @@ static PyObject *receive_message(PyObject *Py_UNUSED(module), PyObject *argument
     } while (error == EAGAIN && (!patience_ns || na_clock_monotonic_ns() - start < patience_ns));
     if (error == EAGAIN)
         return PyBytes_FromString("");
-    PyObject *message = error ? fail(error) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
+    PyObject *message =
+        error ? na_raise_errno(error) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
     if (message && (error = na_channel_receive(connection, PyBytes_AS_STRING(message), length)))
-        Py_SETREF(message, fail(error));
+        Py_SETREF(message, na_raise_errno(error));
     return message;
-}
-
-/* Returns a list that ends in NULL, for PyMem_Free. It borrows the tuple's bytes. */
-static char **borrow_words(PyObject *tuple)
-{
-    char **words = (char **)PyMem_Calloc((size_t)PyTuple_GET_SIZE(tuple) + 1, sizeof *words);
-    if (!words)
-        PyErr_NoMemory();
-    for (Py_ssize_t at = 0; words && at < PyTuple_GET_SIZE(tuple); at++) {
-        if (!(words[at] = PyBytes_AsString(PyTuple_GET_ITEM(tuple, at)))) {
-            PyMem_Free((void *)words);
-            return NULL;
-        }
-    }
-    return words;
-}
-
-static PyObject *spawn(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    PyObject *first, *second, *result = NULL;
-    int passed, process;
-    if (!PyArg_ParseTuple(arguments, "O!O!i", &PyTuple_Type, &first, &PyTuple_Type, &second,
-                          &passed))
-        return NULL;
-    char **command = borrow_words(first), **environment = command ? borrow_words(second) : NULL;
-    if (environment) {
-        int error = na_process_spawn_detached(command, environment, passed, &process);
-        result = error ? fail(error) : PyLong_FromLong(process);
-    }
-    PyMem_Free((void *)command);
-    PyMem_Free((void *)environment);
-    return result;
-}
-
-static PyObject *die_with_parent(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int parent;
-    if (!PyArg_ParseTuple(arguments, "i", &parent))
-        return NULL;
-    na_process_die_with(parent);
-    Py_RETURN_NONE;
-}
-
-static PyObject *begin_relay(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
-    int descriptor, error = na_process_begin_relay(&descriptor);
-    return error ? fail(error) : PyLong_FromLong(descriptor);
-}
-
-static PyObject *relay(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int process, is_apart;
-    if (!PyArg_ParseTuple(arguments, "ip", &process, &is_apart))
-        return NULL;
-    return PyLong_FromLong(na_process_relay(process, is_apart));
-}
-
-static PyObject *status_of(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int child, status;
-    if (!PyArg_ParseTuple(arguments, "i", &child))
-        return NULL;
-    return na_process_has_ended(child, &status) ? PyLong_FromLong(status) : Py_NewRef(Py_None);
-}
-
-static PyObject *pass_on(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int status;
-    if (!PyArg_ParseTuple(arguments, "i", &status))
-        return NULL;
-    if (status < 0)
-        na_process_die_of(-status);
-    return PyLong_FromLong(status < 0 ? 128 - status : status);
-}
-
-static PyObject *is_alive(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int process;
-    if (!PyArg_ParseTuple(arguments, "i", &process))
-        return NULL;
-    return PyBool_FromLong(na_process_is_alive(process));
-}
-
-static PyObject *release_inheritance(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int kept = -1;
-    if (!PyArg_ParseTuple(arguments, "|i", &kept))
-        return NULL;
-    na_inheritance_release(kept);
-    Py_RETURN_NONE;
-}
-
-static PyObject *send_inheritance(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
-    int link[2], error = na_inheritance_send(link);
-    return error ? fail(error) : Py_BuildValue("ii", link[0], link[1]);
-}
-
-static PyObject *be_parent(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int link;
-    PyObject *words;
-    if (!PyArg_ParseTuple(arguments, "iO!", &link, &PyTuple_Type, &words))
-        return NULL;
-    char **command = borrow_words(words);
-    if (command)
-        na_inheritance_be_parent(link, command);
-    return NULL;
-}
-
-static PyObject *news_from_parent(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    int link, number;
-    if (!PyArg_ParseTuple(arguments, "i", &link))
-        return NULL;
-    return na_inheritance_receive(link, &number) ? Py_NewRef(Py_None) : PyLong_FromLong(number);
-}
-
-static PyObject *end_relay(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
-{
-    na_process_end_relay();
-    Py_RETURN_NONE;
 }
 
 static PyObject *compile_program(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -278,28 +150,16 @@ static PyObject *compile_program(PyObject *Py_UNUSED(module), PyObject *argument
 
 static PyMethodDef functions[] = {
     {"accept", accept_one, METH_VARARGS, NULL},
-    {"be_parent", be_parent, METH_VARARGS, NULL},
-    {"begin_relay", begin_relay, METH_NOARGS, NULL},
     {"compile_program", compile_program, METH_VARARGS, NULL},
     {"connect", connect_to, METH_VARARGS, NULL},
-    {"die_with_parent", die_with_parent, METH_VARARGS, NULL},
-    {"end_relay", end_relay, METH_NOARGS, NULL},
-    {"is_alive", is_alive, METH_VARARGS, NULL},
     {"is_locked", is_locked, METH_VARARGS, NULL},
     {"listen", listen_at, METH_VARARGS, NULL},
     {"nap", nap, METH_VARARGS, NULL},
-    {"news_from_parent", news_from_parent, METH_VARARGS, NULL},
     {"now_ns", now_ns, METH_NOARGS, NULL},
-    {"pass_on", pass_on, METH_VARARGS, NULL},
     {"random_bytes", random_bytes, METH_NOARGS, NULL},
     {"receive", receive_message, METH_VARARGS, NULL},
-    {"relay", relay, METH_VARARGS, NULL},
-    {"release_inheritance", release_inheritance, METH_VARARGS, NULL},
     {"send", send_message, METH_VARARGS, NULL},
-    {"send_inheritance", send_inheritance, METH_NOARGS, NULL},
     {"shield_fork_handler", na_shield_fork_handler, METH_O, NULL},
-    {"spawn", spawn, METH_VARARGS, NULL},
-    {"status_of", status_of, METH_VARARGS, NULL},
     {"watch_calls", na_watch_calls, METH_VARARGS, NULL},
     {"write_error", write_error, METH_VARARGS, NULL},
     {0},
@@ -307,6 +167,7 @@ static PyMethodDef functions[] = {
 
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, na_listening_add},
+    {Py_mod_exec, na_os_add_functions},
 #ifdef Py_mod_multiple_interpreters
     /* So that in a subinterpreter it is the hook that refuses, in its own words. */
     {Py_mod_multiple_interpreters, Py_MOD_PER_INTERPRETER_GIL_SUPPORTED},

@@ -44,8 +44,9 @@ def test_no_name_is_declared_twice():
     assert places["na_map_put"] == ["support/map.c", "support/map.h"]
 
     def is_one_thing(files):
-        """At most a header and a C file beside it. Of the two backends, one is compiled."""
+        """At most a header and a C file beside it. One backend is compiled, and one system."""
         files = {re.sub(r"backends/(monitoring|evaluator)", "backends/", file) for file in files}
+        files = {re.sub(r"os/(linux|windows)/(binding/)?", "os/", file) for file in files}
         folders = {file.rpartition("/")[0] for file in files}
         return len(folders) == 1 and len({file[-1] for file in files}) == len(files)
 
@@ -56,7 +57,7 @@ def test_only_c_files_of_support_os_include_the_systems_headers():
     others = [
         (file, header)
         for file, path in FILES.items()
-        if not re.fullmatch(r"support/os/\w+\.c", file)
+        if not re.fullmatch(r"support/os/((linux|windows)/.*\.c|windows/win32\.h)", file)
         for header in re.findall(r"^ *# *include <(.*)\.h>", path.read_text(), re.M)
         if header not in PORTABLE and not header.startswith("nvtx3/")
     ]

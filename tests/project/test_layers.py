@@ -14,10 +14,12 @@ PACKAGES = (
     "_native _base _storage _nsys _analysis _views _results _run _tracing _plugins cli".split()
 )
 PUBLIC = {"__init__", "__main__", "nvtx", "colors", "nsys", "writer", "_lib"}
-# What only Unix has, and only `_base/system.py` and `processes.py` may use.
+# What only `_base/system/` and `_base/processes/` may use.
 SYSTEM_MODULES = {"posix", "fcntl", "resource", "select", "signal", "_signal", "socket", "ctypes"}
+SYSTEM_MODULES |= {"nt", "ntpath", "msvcrt", "winreg", "_winapi", "_overlapped"}
 SYSTEM_CALLS = re.compile(
     r"\bos\.(fork|exec|kill|wait|uname|setsid|sched_|posix_|register_at_fork|_exit)\w*\(|\"/proc/"
+    r"|\bsys\.platform\b|\bos\.name\b|\bplatform\.system\b"
 )
 
 # The folders of src/ whose headers each may include, besides its own and those of support/.
@@ -100,14 +102,20 @@ def test_no_kind_of_import_is_exempt(source):
     assert upward_imports("_analysis/tree.py", source)
 
 
-def test_two_python_modules_know_the_operating_system():
+def test_two_python_packages_know_the_operating_system():
     knowing = [
         file
         for file, source in MODULES.items()
         if SYSTEM_CALLS.search(source)
         or SYSTEM_MODULES & {name.partition(".")[0] for name in imports(source)}
     ]
-    assert knowing == ["_base/processes.py", "_base/system.py"]
+    places = {file.rpartition("/")[0] for file in knowing if file != "_native/_system.pyi"}
+    assert places == {"_base/processes", "_base/system"}
+
+
+def test_no_c_asks_which_system_it_is_for():
+    pattern = re.compile(r"\b(_WIN32|_WIN64|MS_WINDOWS|__MINGW\w+|_MSC_VER|__linux__|__unix__)\b")
+    assert [file for file, path in C_FILES.items() if pattern.search(path.read_text())] == []
 
 
 def test_c_names_no_private_python_module():

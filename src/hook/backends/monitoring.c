@@ -173,7 +173,7 @@ NA_NOINLINE static PyObject *end_call(PyObject *code, PyObject *callable)
 
 /* The arguments are the code, an offset or a line, and for calls the callable. A program can get
  * hold of a callback and call it with fewer. */
-#define CALLBACK(name, needed, quick, general)                                                     \
+#define DEFINE_CALLBACK(name, needed, quick, general)                                              \
     static PyObject *name(PyObject *self, PyObject *const *arguments, size_t count,                \
                           PyObject *keywords)                                                      \
     {                                                                                              \
@@ -182,18 +182,22 @@ NA_NOINLINE static PyObject *end_call(PyObject *code, PyObject *callable)
     }
 
 /* DISABLE from a throw, an unwind or the end of a C call would raise ValueError in the program. */
-CALLBACK(on_start, 1, na_try_enter(arguments[0], NULL, false), enter(arguments[0], false, true))
-CALLBACK(on_resume, 1, na_try_enter(arguments[0], NULL, true), enter(arguments[0], true, true))
-CALLBACK(on_throw, 1, na_try_enter(arguments[0], NULL, true), enter(arguments[0], true, false))
-CALLBACK(on_return, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], false, false))
-CALLBACK(on_yield, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], true, false))
-CALLBACK(on_unwind, 2, !is_at_entry(arguments[0], arguments[1]) && na_try_leave(arguments[0], NULL),
-         unwind(arguments[0], arguments[1]))
-CALLBACK(on_call, 3, na_try_begin_call(arguments[0], arguments[2]),
-         call(arguments[0], arguments[2]))
-CALLBACK(on_end_call, 3, na_try_end_call(arguments[0], arguments[2]),
-         end_call(arguments[0], arguments[2]))
-CALLBACK(on_line, 2, false, begin_line(arguments[0], arguments[1]))
+DEFINE_CALLBACK(on_start, 1, na_try_enter(arguments[0], NULL, false),
+                enter(arguments[0], false, true))
+DEFINE_CALLBACK(on_resume, 1, na_try_enter(arguments[0], NULL, true),
+                enter(arguments[0], true, true))
+DEFINE_CALLBACK(on_throw, 1, na_try_enter(arguments[0], NULL, true),
+                enter(arguments[0], true, false))
+DEFINE_CALLBACK(on_return, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], false, false))
+DEFINE_CALLBACK(on_yield, 1, na_try_leave(arguments[0], NULL), leave(arguments[0], true, false))
+DEFINE_CALLBACK(on_unwind, 2,
+                !is_at_entry(arguments[0], arguments[1]) && na_try_leave(arguments[0], NULL),
+                unwind(arguments[0], arguments[1]))
+DEFINE_CALLBACK(on_call, 3, na_try_begin_call(arguments[0], arguments[2]),
+                call(arguments[0], arguments[2]))
+DEFINE_CALLBACK(on_end_call, 3, na_try_end_call(arguments[0], arguments[2]),
+                end_call(arguments[0], arguments[2]))
+DEFINE_CALLBACK(on_line, 2, false, begin_line(arguments[0], arguments[1]))
 
 static struct {
     const char *name;

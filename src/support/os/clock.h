@@ -1,7 +1,7 @@
 /* clock.h: the cheapest dependable time stamp.
  *
- * A tick comes from the CPU's counter (TSC, or CNTVCT on Arm) where the kernel itself trusts
- * it, and is a CLOCK_MONOTONIC nanosecond elsewhere or with NVTXAUTO_CLOCK=monotonic.
+ * A tick comes from the CPU's counter (TSC, or CNTVCT on Arm) where that can be trusted.
+ * Elsewhere, or with NVTXAUTO_CLOCK=monotonic, it is a nanosecond of the monotonic clock.
  * Each shared object has its own copy of this state and calls na_clock_init once. */
 #ifndef NA_OS_CLOCK_H
 #define NA_OS_CLOCK_H
@@ -22,8 +22,12 @@ typedef enum {
 extern NA_LOCAL bool na_clock_is_counter;
 
 void na_clock_init(void);
-uint64_t na_clock_monotonic_ns(void);
 uint64_t na_clock_utc_ns(void);
+
+/* Each system has its own of these three. */
+bool na_clock_can_trust_counter(void);
+uint64_t na_clock_monotonic_ns(void);
+uint64_t na_clock_read_ns(na_os_clock clock);
 
 /* These read both clocks at as nearly one moment as they can. */
 void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);

@@ -27,7 +27,8 @@ void na_os_discard_write_signals(na_os_held_signals held);
  */
 typedef struct {
     na_os_held_signals held;
-    int error, cancel_state;
+    int error;
+    int own; /* what else this system has to restore */
 } na_os_thread_state;
 
 na_os_thread_state na_os_begin_uninterrupted(void);

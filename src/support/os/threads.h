@@ -44,7 +44,7 @@ void na_os_mutex_unlock(na_os_mutex *mutex);
 
 /* Calls `function` unless this flag, which starts zeroed, was used before. Other threads wait. */
 typedef struct {
-    int opaque;
+    uintptr_t opaque;
 } na_os_once_flag;
 
 void na_os_once(na_os_once_flag *flag, void (*function)(void));

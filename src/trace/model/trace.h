@@ -120,8 +120,9 @@ typedef struct {
     uint32_t original;    /* the first call of the process with this correlation id: often itself */
     uint32_t row;         /* counts the calls in the order of the file */
     int64_t result : 48;  /* what the function returned, if `has_result` */
-    bool has_result;
-    bool repeat; /* the file stores this call twice: count only the other, which owns the work */
+    /* Windows packs bit fields together only if their types are of one size. */
+    uint64_t has_result : 8;
+    uint64_t repeat : 8; /* the file stores this call twice: count only the other, with the work */
 } na_call;
 
 typedef enum {

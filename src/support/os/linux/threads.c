@@ -87,7 +87,7 @@ void na_os_mutex_unlock(na_os_mutex *mutex)
 
 void na_os_once(na_os_once_flag *flag, void (*function)(void))
 {
-    pthread_once(&flag->opaque, function);
+    pthread_once((pthread_once_t *)flag, function);
 }
 
 bool na_os_key_create(na_os_key *key, void (*destructor)(void *value))

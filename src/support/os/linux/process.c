@@ -1,4 +1,4 @@
-#include "support/os/process.h"
+#include "support/os/linux/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
-#include "support/os/inheritance.h"
+#include "support/os/linux/inheritance.h"
 
 #include "support/os/channel.h"
-#include "support/os/process.h"
+#include "support/os/linux/process.h"
 
 #include <dirent.h>
 #include <errno.h>

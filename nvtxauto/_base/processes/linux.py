@@ -1,9 +1,10 @@
-"""What the operating system tells of other processes, and how to start one on another machine.
-
-It is not for use while the program opens or closes a capture.
-"""
+"""Linux: the accounts in /proc."""
 
 from __future__ import annotations
+
+import sys
+
+assert sys.platform == "linux"
 
 from os import lchown
 
@@ -48,14 +49,6 @@ def parent_of(process: int) -> int:
     return next(map(int, _status_of(process, b"PPid")), 0)
 
 
-def ancestors_of(process: int) -> list[int]:
-    """Return the parent first."""
-    found: list[int] = []
-    while (process := parent_of(process)) and process not in found:
-        found.append(process)
-    return found
-
-
 def child_lister() -> Callable[[int], list[int]]:
     """Return a function that gives the children of a process, for one walk through a family."""
     if is_taken("/proc/thread-self/children"):
@@ -70,15 +63,6 @@ def _children_of(process: int) -> list[int]:
     threads = attempt(names_in, f"/proc/{process}/task") or []
     lists = (_account_of(process, f"task/{thread}/children") for thread in threads)
     return [int(child) for children in lists for child in children.split()]
-
-
-def descendants_of(process: int) -> list[int]:
-    """Return parents before their children."""
-    children_of = child_lister()
-    found = children_of(process)
-    for each in found:
-        found += children_of(each)
-    return found
 
 
 def variables_of(process: int) -> dict[str, str] | None:
@@ -143,25 +127,3 @@ def is_python(process: int) -> bool:
     if split(program_of(process))[1].startswith("python"):
         return True
     return b"/libpython3" in _account_of(process, "maps")
-
-
-def optional_launcher(launcher: list[str], variable: str) -> list[str]:
-    """Return words that start a command on another machine under `launcher`, if that works there.
-
-    The launcher is an `nvtxauto exec`, and gets a temporary output. It is tried on `true`. If that
-    fails, the command starts plainly, with the cause in `variable`. This needs nothing of ours on
-    that machine. A shell would not do: it drops variables with names such as `my-name`.
-    """
-    script = f"""\
-import os, subprocess, sys, tempfile
-at = sys.argv.index("--")
-command = sys.argv[at + 1 :]
-try:
-    launcher = [*sys.argv[1:at], "-o", tempfile.mkdtemp(prefix="nvtxauto-"), "--"]
-    subprocess.run([*launcher, "true"], input="", text=True, capture_output=True, check=True)
-    os.execvp(launcher[0], launcher + command)
-except Exception as error:
-    os.environ["{variable}"] = getattr(error, "stderr", "").strip() or str(error)
-os.execvp(command[0], command)
-"""
-    return ["python3", "-I", "-c", script, *launcher, "--"]

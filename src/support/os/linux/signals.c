@@ -84,7 +84,7 @@ na_os_thread_state na_os_begin_uninterrupted(void)
     sigset_t all;
     sigfillset(&all); /* without those that the C library needs for itself */
     before.held = hold(bits_of(&all) & ~faults);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before.cancel_state);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before.own);
     return before;
 }
 
@@ -92,7 +92,7 @@ void na_os_end_uninterrupted(na_os_thread_state before)
 {
     if (expects_size_signal)
         discard_raised(before.held);
-    pthread_setcancelstate(before.cancel_state, &before.cancel_state);
+    pthread_setcancelstate(before.own, &before.own);
     release(before.held);
     errno = before.error;
 }

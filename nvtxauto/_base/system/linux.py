@@ -1,0 +1,299 @@
+"""Linux."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+assert sys.platform == "linux"
+
+import posix
+
+from nvtxauto._base.system.common import (
+    UNPATCHED,
+    attempt,
+    bound,
+    close,
+    contents_of,
+    decode,
+    encode,
+    is_taken,
+    kind_of,
+    link_target,
+    names_in,
+    pid,
+    plain_word,
+    remove,
+    remove_folder,
+    succeeds,
+    watch_calls,
+)
+from nvtxauto._native import _system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from types import FrameType
+    from typing import Any, NoReturn
+else:
+    import _signal as signal
+
+__builtins__ = UNPATCHED
+
+HOST = os.uname().nodename
+MACHINE = posix.uname().machine
+TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
+PATH_SEPARATOR = ":"
+_VARIABLES = posix.environ  # what os.environ wraps
+_FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
+
+current_folder, _open, _access = bound(posix.getcwd), bound(posix.open), bound(posix.access)
+_putenv, _unsetenv = bound(posix.putenv), bound(posix.unsetenv)
+reap, _spawn = bound(posix.waitpid), bound(_system.spawn)
+_at_fork, pipe = posix.register_at_fork, bound(posix.pipe)
+is_alive, status_of = _system.is_alive, _system.status_of
+begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
+release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
+pass_on, news_from_parent = _system.pass_on, _system.news_from_parent
+own_user = bound(posix.geteuid)
+listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
+send, receive = bound(_system.send), bound(_system.receive)
+start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
+listener_before_fork, listener_after_fork = (
+    _system.listener_before_fork,
+    _system.listener_after_fork,
+)
+watch_connection = _system.watch_connection
+
+
+def variable(name: str) -> str | None:
+    value = _VARIABLES.get(encode(name))
+    return None if value is None else decode(value)
+
+
+def set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        _unsetenv(name)
+        _VARIABLES.pop(encode(name), None)
+    else:
+        _putenv(name, value)
+        _VARIABLES[encode(name)] = encode(value)
+
+
+def variables() -> dict[str, str]:
+    names = map(decode, list(_VARIABLES))
+    return {name: variable(name) or "" for name in names}
+
+
+def has_gpu() -> bool:
+    """Tell without initialising a driver: these are the devices of NVIDIA, AMD and WSL."""
+    return any(map(is_taken, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))
+
+
+def driver_advertises_tool() -> bool:
+    """Tell whether one of the files exists by which a tool asks NVTX to load the CUDA driver."""
+    runtime = variable("XDG_RUNTIME_DIR")
+    own = "/run/nvidia/nvtx/user.0" if own_user() == 0 else runtime and f"{runtime}/nvidia/nvtx"
+    return any(place and kind_of(f"{place}/nvtx-cuda.yaml") for place in ("/run/nvidia/nvtx", own))
+
+
+# Files
+
+
+def plain_path(path: str) -> str:
+    return path
+
+
+def is_writable(folder: str) -> bool:
+    return _access(folder, 3, effective_ids=True)  # write and search
+
+
+def split(path: str) -> tuple[str, str]:
+    """Return the folder and the name of a path."""
+    folder, slash, name = path.rpartition("/")
+    return folder or slash, name
+
+
+def real_path(path: str) -> str:
+    """Return an absolute path without links. Its end need not exist."""
+    done = "" if path.startswith("/") else current_folder().rstrip("/")
+    names, links = path.split("/"), 0
+    while names:
+        name = names.pop(0)
+        if name == "..":
+            done = done.rpartition("/")[0]
+        elif links < 40 and (target := link_target(f"{done}/{name}")):
+            links += 1
+            done, names = "" if target.startswith("/") else done, target.split("/") + names
+        elif name not in ("", "."):
+            done += f"/{name}"
+    return done or "/"
+
+
+def remove_tree(path: str, inside: int | None = None) -> None:
+    """Delete a folder of ours, as far as that can be done.
+
+    Root may have given it to another user, so no link that appears in it meanwhile is followed.
+    """
+    if succeeds(lambda: remove(path, dir_fd=inside)):  # a file, or a link
+        return
+    if (folder := attempt(lambda: _open(path, _FOLDER_ITSELF, dir_fd=inside))) is not None:
+        try:
+            for name in attempt(names_in, folder) or []:
+                remove_tree(name, folder)
+        finally:
+            close(folder)
+    succeeds(lambda: remove_folder(path, dir_fd=inside))
+
+
+# Processes
+
+
+def _began_as_fork() -> bool:
+    """The kernel knows, also of a fork from before this import: its flag is PF_FORKNOEXEC."""
+    fields = (contents_of("/proc/self/stat") or b"").rpartition(b")")[2].split()
+    return bool(fields[6:] and int(fields[6]) & 0x40)
+
+
+_unforked_pid = 0 if _began_as_fork() else pid()
+
+
+def is_forked() -> bool:
+    """Tell whether the program forked this process, with no exec since."""
+    return pid() != _unforked_pid
+
+
+def spawn_detached(command: Sequence[str], environment: Mapping[str, str], listener: int) -> int:
+    """Start a process that is no child of this one, with stderr, and `listener` as descriptor 3."""
+    pairs = [f"{name}={value}" for name, value in environment.items()]
+    return _spawn(tuple(map(encode, command)), tuple(map(encode, pairs)), listener)
+
+
+def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> int:
+    signal.signal(signal.SIGRTMAX - 2, handler)
+    return signal.SIGRTMAX - 2
+
+
+def at_fork(**handlers: Callable[[], object]) -> None:
+    """Like `os.register_at_fork`, but the program's signal handlers do not run inside these."""
+    _at_fork(**{when: _system.shield_fork_handler(each) for when, each in handlers.items()})
+
+
+def replace_exit(function: Any) -> None:
+    os._exit = posix._exit = function
+
+
+def watch_variables(on_set: Callable[[str, str], object]) -> None:
+    """Call back with each variable that the program sets, before `variable` knows its value."""
+    watch_calls(
+        posix.putenv, after=lambda _, name, value: on_set(plain_word(name), plain_word(value))
+    )
+
+
+def watch_commands(
+    names: Sequence[str],
+    before: Callable[[], object],
+    started: Callable[[int, list[str], list[str], dict[str, str], str], object],
+) -> Callable[[dict[str, Any]], None]:
+    """Call back for each command that the program starts.
+
+    `started` gets its id or 0, the paths to try for its program, its words, its variables of those
+    `names` and its folder. Returns a function to call with the globals of `_posixsubprocess`.
+    """
+
+    def report(child: int, paths: Any, words: Any, given: Any = None, folder: Any = None) -> None:
+        if type(given) is list:
+            given = dict(pair.split(b"=", 1) for pair in given)
+        given = given if type(given) is dict else _VARIABLES
+        has_bytes = type(next(iter(given), "")) is bytes
+        keys = {name: encode(name) if has_bytes else name for name in names}
+        environment = {name: plain_word(given[key]) for name, key in keys.items() if key in given}
+        folder = real_path("." if folder is None else plain_word(folder))
+        started(child, [*map(plain_word, paths)], [*map(plain_word, words)], environment, folder)
+
+    def on_path(name: Any) -> list[str]:
+        folders = [] if "/" in plain_word(name) else (variable("PATH") or "").split(":")
+        return [f"{folder}/{plain_word(name)}" for folder in folders] or [name]
+
+    for function in posix.execv, posix.execve:
+        watch_calls(function, lambda path, *rest: report(0, [path], *rest))
+    watch_calls(posix.system, lambda script: report(0, ["/bin/sh"], ["sh", "-c", script]))
+    watch_calls(posix.posix_spawn, after=lambda child, path, *rest: report(child, [path], *rest))
+    watch_calls(
+        posix.posix_spawnp, after=lambda child, name, *rest: report(child, on_path(name), *rest)
+    )
+    return lambda module: watch_calls(
+        module.get("fork_exec"),
+        lambda *_: before(),
+        lambda child, *given: report(child, given[1], given[0], given[5], given[4]),
+    )
+
+
+# The rest is for processes of our own, where nothing is patched.
+
+
+def cores() -> int:
+    return len(posix.sched_getaffinity(0))
+
+
+def fork_child() -> int:
+    """Fork a child that dies when this process does. Signals wait here for `begin_relay`."""
+    global _unforked_pid
+    parent = posix.getpid()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status.
+    child = posix.fork()
+    if child == 0:
+        _unforked_pid = pid()  # The program only begins here.
+        _system.die_with_parent(parent)
+        for name in "LISTEN_PID", "WATCHDOG_PID":  # by which systemd addresses the program
+            if variable(name) == str(parent):
+                set_variable(name, str(pid()))
+        if on_child is not None:
+            signal.signal(signal.SIGCHLD, on_child)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return child
+
+
+def fork_daemon() -> bool:
+    """Fork. Returns True in the child, which has left the terminal and stderr."""
+    if posix.fork():
+        return False
+    posix.setsid()
+    for number in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
+        signal.signal(number, signal.SIG_DFL)
+    posix.dup2(0, 2)  # /dev/null, since `release_inheritance`
+    return True
+
+
+def become(command: list[str]) -> NoReturn:
+    """Replace this process with a command. Raises OSError."""
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvp(command[0], command)
+
+
+def be_parent(link: str, temporary_folder: str, *command: str) -> None:
+    """What nsys starts for `--nsys`. It takes back what was changed in the environment for nsys."""
+    # nsys appends to an unset path too, and an empty entry means the current directory.
+    if (libraries := variable("LD_LIBRARY_PATH") or "").startswith(":"):
+        set_variable("LD_LIBRARY_PATH", libraries[1:])
+    set_variable("TMPDIR", temporary_folder or None)
+    _system.be_parent(int(link), tuple(map(encode, command)))
+
+
+def interrupt_at_termination() -> None:
+    """Have SIGTERM act as Ctrl-C, and that as usual even in a background job."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+
+
+def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
+    """Wait until some of the descriptors have data, or have been closed at the other end."""
+    import select
+
+    waiter = select.poll()
+    for descriptor in descriptors:
+        waiter.register(descriptor, select.POLLIN)
+    return [ready for ready, _ in waiter.poll(seconds and seconds * 1000)]

@@ -1,0 +1,32 @@
+#include "support/os/binding.h" /* Python.h comes before any system header */
+
+#include "support/compiler.h"
+#include "support/os/threads.h"
+#include "support/os/windows/win32.h"
+
+static PyObject *host_name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    wchar_t name[256];
+    DWORD length = NA_COUNT(name);
+    if (!GetComputerNameExW(ComputerNamePhysicalDnsHostname, name, &length))
+        length = 0;
+    return PyUnicode_FromWideChar(name, length);
+}
+
+static PyObject *is_alive(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    unsigned process;
+    if (!PyArg_ParseTuple(arguments, "I", &process))
+        return NULL;
+    return PyBool_FromLong(na_os_process_exists(process));
+}
+
+int na_os_add_functions(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"host_name", host_name, METH_NOARGS, NULL},
+        {"is_alive", is_alive, METH_VARARGS, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
