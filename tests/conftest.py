@@ -11,6 +11,16 @@ from sketches import Sketch
 
 from support import SHARED, WINDOWS, find_nsys
 
+# What Windows does not even import. A single test, or a file that imports, has the mark `linux`.
+LINUX_ONLY = [
+    "cpython",
+    "gpu",
+    "nsys",
+    "project",
+    "pytorch",
+]
+collect_ignore = LINUX_ONLY if WINDOWS else ["windows"]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -33,14 +43,12 @@ def _forbid_skip(report):
 def pytest_configure(config):
     config.addinivalue_line("markers", "only_if(condition): the test applies to some Pythons only")
     config.addinivalue_line("markers", "linux: the test needs what only Linux has, such as fork")
-    config.addinivalue_line("markers", "windows: the test is for Windows alone")
     config.addinivalue_line("markers", "unsanitized: it caps, measures or fills memory: no ASan")
 
 
 def _applies(item):
-    if item.get_closest_marker("linux" if WINDOWS else "windows"):
-        return False
-    if WINDOWS and {"nsys", "browser", "open_folder"}.intersection(item.fixturenames):
+    needs_linux = {"nsys", "browser", "open_folder"}.intersection(item.fixturenames)
+    if WINDOWS and (needs_linux or item.get_closest_marker("linux")):
         return False
     return all(marker.args[0] for marker in item.iter_markers("only_if"))
 

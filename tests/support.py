@@ -26,6 +26,13 @@ def find_nsys(version):
     pytest.skip(f"nsys {version} is not installed under {TOOLS}; `make tools` installs it")
 
 
+def prebuilt(name):
+    """Return a program or library that tests/windows/build has compiled, or skip."""
+    if not (path := ROOT / "build/windows-tests" / name).exists():
+        pytest.skip(f"{path} is not built; `make test-windows` builds it")
+    return path
+
+
 def write(path, source):
     """Write dedented `source` to `path`, and return the path."""
     path.parent.mkdir(parents=True, exist_ok=True)

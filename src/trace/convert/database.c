@@ -2,6 +2,7 @@
 
 #include "support/facts.h"
 #include "support/os/files.h"
+#include "support/os/names.h"
 #include "support/vector.h"
 
 #include <errno.h>
@@ -65,7 +66,7 @@ static connection open_file(const char *path, na_job *job)
 {
     connection sql = {.job = job};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    int result = sqlite3_open_v2(path, &sql.handle, flags, "unix-none");
+    int result = sqlite3_open_v2(path, &sql.handle, flags, na_os_sqlite_without_locks);
     check(&sql, result);
     if (result == SQLITE_CANTOPEN && strlen(path) > LONGEST_PATH)
         sql.error = ENAMETOOLONG;

@@ -54,7 +54,8 @@ static char *make_uri(const char *path)
     sqlite3_free(log);
 
     sqlite3_str *uri = sqlite3_str_new(NULL);
-    sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
+    bool has_drive = path[0] && path[1] == ':';
+    sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : has_drive ? "file:" : "file:./");
     for (; *path; path++) {
         if (strchr("%?#", *path))
             sqlite3_str_appendf(uri, "%%%02X", *path);

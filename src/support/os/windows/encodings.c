@@ -7,5 +7,6 @@
 
 void na_os_to_utf8(const char *encoding, const char *text, char *out, size_t size)
 {
-strncpy(out, text, size - 1); out[size - 1] = 0;
+    strncpy(out, text, size - 1);
+    out[size - 1] = 0;
 }

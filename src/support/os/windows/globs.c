@@ -7,5 +7,5 @@
 
 bool na_os_glob_matches(const char *glob, const char *text)
 {
-return !strcmp(glob, text);
+    return !strcmp(glob, text);
 }

@@ -7,35 +7,31 @@
 
 void na_os_sudden_exit_install(void (*flush)(void), int relay_signal)
 {
-
 }
 
 void na_os_sudden_exit_adopt(void)
 {
-
 }
 
 void na_os_sudden_exit_begin(int status)
 {
-
 }
 
 bool na_os_sudden_exit_has_begun(void)
 {
-return false;
+    return false;
 }
 
 bool na_os_sudden_exit_claim(void)
 {
-return false;
+    return false;
 }
 
 _Noreturn void na_os_sudden_exit_finish(void)
 {
-abort();
+    abort();
 }
 
 void na_os_sudden_exit_flush_before_sigint(void)
 {
-
 }

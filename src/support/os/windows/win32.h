@@ -1,4 +1,5 @@
-/* win32.h: what the files of this folder share. Outside it, text is UTF-8 and errors are errno's. */
+/* win32.h: what the files of this folder share. Outside it, text is UTF-8 and errors are errno's.
+ */
 #ifndef NA_OS_WIN32_H
 #define NA_OS_WIN32_H
 

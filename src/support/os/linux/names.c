@@ -1,0 +1,3 @@
+#include "support/os/names.h"
+
+const char na_os_sqlite_without_locks[] = "unix-none";
