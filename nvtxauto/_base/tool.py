@@ -14,7 +14,6 @@ __builtins__ = system.UNPATCHED
 
 RECORDER = system.real_path(f"{system.PACKAGE}/_native/_recorder{extension_suffixes()[0]}")
 _VARIABLE = "NVTX_INJECTION64_PATH"
-_NSYS_LIBRARY = "libToolsInjection64.so"
 _FIRST_NSYS_WITH_BATCHES = (2026, 1)  # Earlier ones accept batches, and then lose them.
 _TOOL_VARIABLES = ("NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION")
 _USERS_VARIABLES = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
@@ -47,11 +46,11 @@ def ask_driver(attach: Callable[[], bool]) -> None:
     global _driver
     is_open = system.variable(_VARIABLE) is None and not disabled()
     if is_open and system.driver_advertises_tool() and attach():
-        _driver = "libcuda.so.1"
+        _driver = system.CUDA_DRIVER
 
 
 def is_nsys(library: str | None) -> bool:
-    return system.split(library or "")[1] == _NSYS_LIBRARY
+    return system.split(library or "")[1].lower() == system.NSYS_LIBRARY.lower()
 
 
 def nsys_follows_forks() -> bool:

@@ -31,6 +31,7 @@ HOST = _system.host_name()
 MACHINE = "AMD64"
 TEMPORARY_FOLDERS: tuple[str, ...] = ()
 PATH_SEPARATOR = ";"
+CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
@@ -57,7 +58,7 @@ def variables() -> dict[str, str]:
 
 def has_gpu() -> bool:
     """Tell without initialising a driver."""
-    return kind_of(f"{variable('SYSTEMROOT')}/System32/nvcuda.dll") == "file"
+    return kind_of(f"{variable('SYSTEMROOT')}/System32/{CUDA_DRIVER}") == "file"
 
 
 def driver_advertises_tool() -> bool:
