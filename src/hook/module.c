@@ -22,7 +22,7 @@
 #include "hook/manual/manual.h"
 #include "hook/python/libraries.h"
 #include "support/os/threads.h"
-#include "support/patterns.h"
+#include "support/globs.h"
 
 enum {
     MOST_FIELDS = 8

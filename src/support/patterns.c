@@ -1,19 +1,8 @@
 #include "support/patterns.h"
 
 #include "support/instances.h"
-#include "support/os/globs.h"
 
 #include <string.h>
-
-static bool has_wildcard(const char *glob)
-{
-    return strpbrk(glob, "*?[") != NULL;
-}
-
-bool na_glob_matches(const char *glob, const char *text)
-{
-    return !strcmp(glob, text) || (has_wildcard(glob) && na_os_glob_matches(glob, text));
-}
 
 /* Appends as much as fits into NA_PATTERN_SIZE bytes, and returns `out`. */
 static char *append(char *out, const char *text, size_t length)
@@ -185,7 +174,7 @@ unsigned na_pattern_fits(const char *pattern, const na_subject *subject)
     unsigned fits = matches_in_domain(pattern, subject) ? NA_FITS_EXACTLY : 0;
     /* `train*` also fits all that is in train.py. With a bracket, it is about the function. */
     if ((subject->domain || subject->name[0]) && na_glob_matches(pattern, subject->name))
-        fits |= !has_wildcard(pattern) || strchr(pattern, '(') ? NA_FITS_EXACTLY : NA_FITS_NAME;
+        fits |= !na_glob_has_wildcard(pattern) || strchr(pattern, '(') ? NA_FITS_EXACTLY : NA_FITS_NAME;
     const char *bracket =
         ends_with(subject->qualname, ")") ? strstr(subject->qualname, " (") : NULL;
     if (bracket)

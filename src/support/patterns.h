@@ -5,6 +5,8 @@
 #ifndef NA_PATTERNS_H
 #define NA_PATTERNS_H
 
+#include "support/globs.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -47,8 +49,5 @@ na_subject na_subject_of_range(const char *name, const char *domain, bool automa
 /* Writes the module that a path stands for into NA_PATTERN_SIZE bytes, and returns `out`: `a.b` for
  * `a/b.py`, `a/b/__init__.py` and `<frozen a.b>`. */
 char *na_module_at(char *out, const char *path);
-
-/* True if `text` equals `glob`, or matches it as a shell pattern whose `*` also crosses `/`. */
-bool na_glob_matches(const char *glob, const char *text);
 
 #endif

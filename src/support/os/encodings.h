@@ -1,4 +1,4 @@
-/* encodings.h: turns text into UTF-8 with the C library's converters. */
+/* encodings.h: turns text into UTF-8 with the system's converters. */
 #ifndef NA_OS_ENCODINGS_H
 #define NA_OS_ENCODINGS_H
 

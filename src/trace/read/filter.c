@@ -1,5 +1,5 @@
 /* Matches patterns, and decides which processes and threads are wanted. */
-#include "support/patterns.h"
+#include "support/globs.h"
 #include "trace/read/reader.h"
 
 #include <inttypes.h>
