@@ -1,6 +1,6 @@
 #include "support/selection.h"
 
-#include "support/globs.h"
+#include "support/patterns.h"
 
 #include <stdlib.h>
 #include <string.h>
