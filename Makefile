@@ -10,6 +10,7 @@ TESTS ?=
 REQUIREMENTS ?= test
 BENCHMARKS ?=
 VERSIONS ?=
+VERSION ?= 3.13
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -17,13 +18,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # With this set, every program that a test or benchmark starts would compile nvtxauto again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test gpu-check build lint benchmark tools dist clean
+.PHONY: demo test test-windows gpu-check build windows lint benchmark tools dist dist-windows clean
 
 demo: build
 	$(BIN)/nvtxauto -o build/demo.sqlite --force examples/train.py
 
 test: build $(VENV)/.has-$(REQUIREMENTS)
 	$(BIN)/python -m pytest $(TESTS)
+
+test-windows: windows
+	PYTHON=$(BIN)/python tests/windows/build $(VERSION)
+	tools/windows python $(VERSION) -m pytest $(TESTS)
 
 # Installs nothing: it uses the Python that has PyTorch, and builds for that only if it must.
 gpu-check:
@@ -33,8 +38,14 @@ gpu-check:
 build: $(VENV)/.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
+# A conda Python for Windows that imports the checkout. Wine shows Linux's files as drive Z.
+windows: $(VENV)/.has-build
+	PYTHON=$(BIN)/python tools/windows environment $(VERSION)
+	PYTHON=$(BIN)/python tools/windows build $(VERSION)
+	echo "Z:$(CURDIR)" >build/windows-$(VERSION)/Lib/site-packages/checkout.pth
+
 lint: $(VENV)/.has-build $(VENV)/.has-lint
-	tools/install linters
+	tools/install linters windows windows-3.13
 	PYTHON=$(BIN)/python tools/lint
 
 benchmark: build $(VENV)/.has-test
@@ -44,10 +55,13 @@ tools:
 	tools/install test-tools
 
 dist: $(VENV)/.has-dist
-	PYTHON=$(BIN)/python tools/dist $(VERSIONS)
+	PYTHON=$(BIN)/python tools/dist linux $(VERSIONS)
+
+dist-windows: $(VENV)/.has-build $(VENV)/.has-dist
+	PYTHON=$(BIN)/python tools/dist windows $(VERSIONS)
 
 clean:
-	rm -rf build dist nvtxauto/_native/*.so nvtxauto.egg-info $(VENV)
+	rm -rf build dist $(addprefix nvtxauto/_native/*.,so pyd dll) nvtxauto.egg-info $(VENV)
 
 $(BIN)/pip:
 	PYTHON=$(PYTHON) tools/install compiler

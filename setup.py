@@ -17,7 +17,7 @@ if os.name == "nt":
     sys.exit(
         "error: nvtxauto cannot be built from source on Windows. Install its wheel for 64-bit "
         "CPython 3.10 to 3.14, as in `pip install nvtxauto-VERSION-cp313-cp313-win_amd64.whl`. "
-        "`make dist-windows` builds the wheels on Linux, which WSL will do for."
+        "`make dist-windows` builds the wheels, on Linux."
     )
 
 # The folder of the Windows Python that tools/windows builds for. It also names the compiler.
@@ -193,6 +193,11 @@ class BuildExtensions(build_ext):
         # In a checkout, `python -m nvtxauto` imports the sources rather than the installed
         # package, so they need the extensions too.
         self.copy_file(built, "nvtxauto/_native")
+        if WINDOWS_PYTHON and extension.name in USE_SQLITE:
+            # Under its own name it would take the place of Python's copy, or yield to that.
+            for folder in os.path.dirname(built), "nvtxauto/_native":
+                library = f"{WINDOWS_PYTHON}/Library/bin/sqlite3.dll"
+                self.copy_file(library, f"{folder}/nvtxauto-sqlite3.dll")
 
 
 def describe(name: str, folders: str) -> Extension:
