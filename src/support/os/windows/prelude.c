@@ -46,3 +46,9 @@ int asprintf(char **text, const char *format, ...)
     va_end(values);
     return length;
 }
+
+/* MinGW's start-up code calls this in each new thread of the program. Its own version would change
+ * the precision of that thread's x87 unit. */
+void _fpreset(void)
+{
+}
