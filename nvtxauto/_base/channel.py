@@ -69,8 +69,8 @@ class Settings:
         tool.offer_recorder()
         system.set_variable(VARIABLE, self.encode())
         paths = system.variable("PYTHONPATH")
-        if BOOT not in (paths or "").split(":"):
-            system.set_variable("PYTHONPATH", f"{BOOT}:{paths}" if paths else BOOT)
+        if BOOT not in (paths or "").split(separator := system.PATH_SEPARATOR):
+            system.set_variable("PYTHONPATH", f"{BOOT}{separator}{paths}" if paths else BOOT)
 
     def listen(self) -> int:
         """Give the supervisor an address."""

@@ -1,6 +1,6 @@
 """Decides where a run's ranges go, claims its output, and gives the program a supervisor.
 
-The program waits for all that is imported here, so the supervisor's own code loads after the fork.
+The program waits for all that is imported here, so the supervisor's own code loads once it runs.
 
 Under `run` and `exec` the supervisor is the program's parent, and with `--nsys` it is nsys's. It is
 detached, beside the program, for `@nsys_profile`, where a fork would lose threads, and for regions
@@ -35,19 +35,31 @@ def start(options: Options, words: list[str], again: list[str], in_place: bool) 
     if supervised := system.variable(_SUPERVISED):
         system.set_variable(_SUPERVISED, None)
         return Settings.decode(supervised)
+    if system.is_new_branch():
+        return _supervise_child(options, words, again, in_place)
     if options.nsys:
         return system.pass_on(_supervise_nsys(options, words, again))
     if options.nsys_arg and not options.quiet:
         say("--nsys-arg has no effect without --nsys")
-    # A tool such as nsys follows an exec, but records nothing in a child that only forks. And a
-    # fork would lose the threads that `sitecustomize` or a debugger has started.
-    needs_no_fork = tool.outside_tool() and (in_place or not options.has_regions)
-    if needs_no_fork or (in_place and _thread._count()):
+    if _stays_here(options, in_place):
         settings = prepare(options, words)
         if settings.output:
             detach(settings)
         return settings
-    return _supervise_fork(options, words, in_place)
+    return _supervise_child(options, words, again, in_place)
+
+
+def leaves_to_new_python(options: Options) -> bool:
+    """Tell whether `start` is to run a program in a child that inherits nothing in memory."""
+    is_child = system.variable(_SUPERVISED) or system.is_new_branch()
+    return not (system.CAN_FORK or is_child or _stays_here(options, in_place=True))
+
+
+def _stays_here(options: Options, in_place: bool) -> bool:
+    # A tool such as nsys follows an exec, but records nothing in a child that only forks. And a
+    # child would lack the threads that `sitecustomize` or a debugger has started.
+    has_tool = tool.outside_tool() and (in_place or not options.has_regions)
+    return bool(has_tool or (in_place and _thread._count()))
 
 
 def prepare(options: Options, words: list[str], pid: int = 0) -> Settings:
@@ -116,21 +128,21 @@ def _requested(options: Options, words: list[str], pid: int = 0) -> str | None:
     return path
 
 
-def _supervise_fork(options: Options, words: list[str], in_place: bool) -> Settings | int:
-    # The output's name may hold the program's id, so it is claimed after the fork.
-    reading, writing = system.pipe()
-    child = system.fork_child()
-    system.close(reading if child else writing)
+def _supervise_child(
+    options: Options, words: list[str], again: list[str], in_place: bool
+) -> Settings | int:
+    # The output's name may hold the program's id, so it is claimed once there is a child.
+    child, pipe = system.branch(again)
     if child == 0:
-        text = b"".join(iter(lambda: system.read(reading, 1 << 16), b"")).decode()
-        system.close(reading)
+        text = b"".join(iter(lambda: system.read(pipe, 1 << 16), b"")).decode()
+        system.close(pipe)
         return Settings.decode(text) if text else system.exit_now(2)
     try:
         settings = prepare(options, words, child if in_place else 0)
         listener, settings.first = settings.listen(), child
-        system.write(writing, settings.encode().encode())
+        system.write(pipe, settings.encode().encode())
     finally:
-        system.close(writing)
+        system.close(pipe)
     _stand_aside()
     signals = system.begin_relay()
     from nvtxauto._run.supervisor import Supervisor

@@ -1,4 +1,4 @@
-"""`nvtxauto run`: traces a script, a module or code, in a fork of this interpreter."""
+"""`nvtxauto run`: traces a script, a module or code, in this interpreter or a child like it."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ def main(arguments: list[str]) -> int | Callable[[], None]:
     options, words = flags.parse("run", arguments)
     if start.is_disabled(options):
         return Program(words).run
-    # What cannot run is refused first. But a piped script is for the Python that nsys starts.
-    program = None if options.nsys and is_read_once(words) else Program(words)
+    # What cannot run is refused first. But a piped script is for the Python that nsys starts,
+    # and a new child does its own refusing before anything is claimed.
+    is_left = is_read_once(words) if options.nsys else start.leaves_to_new_python(options)
+    program = None if is_left else Program(words)
     settings = start.start(options, words, again("run", words), in_place=True)
     if isinstance(settings, int):
         return settings

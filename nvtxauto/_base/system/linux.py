@@ -45,6 +45,7 @@ HOST = os.uname().nodename
 MACHINE = posix.uname().machine
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 PATH_SEPARATOR = ":"
+CAN_FORK = True
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
 _FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
@@ -52,7 +53,7 @@ _FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
 current_folder, _open, _access = bound(posix.getcwd), bound(posix.open), bound(posix.access)
 _putenv, _unsetenv = bound(posix.putenv), bound(posix.unsetenv)
 reap, _spawn = bound(posix.waitpid), bound(_system.spawn)
-_at_fork, pipe = posix.register_at_fork, bound(posix.pipe)
+_at_fork, _pipe = posix.register_at_fork, bound(posix.pipe)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
 release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
@@ -238,10 +239,14 @@ def cores() -> int:
     return len(posix.sched_getaffinity(0))
 
 
-def fork_child() -> int:
-    """Fork a child that dies when this process does. Signals wait here for `begin_relay`."""
+def branch(again: list[str]) -> tuple[int, int]:
+    """Get a child to this point of the code. It dies when this process does.
+
+    Returns its id and the writing end of a pipe, and in a forked child 0 and the reading end.
+    Signals wait here for `begin_relay`. `again` is for a system that cannot fork.
+    """
     global _unforked_pid
-    parent = posix.getpid()
+    parent, (reading, writing) = posix.getpid(), _pipe()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status.
     child = posix.fork()
@@ -254,7 +259,13 @@ def fork_child() -> int:
         if on_child is not None:
             signal.signal(signal.SIGCHLD, on_child)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return child
+    close(reading if child else writing)
+    return child, writing if child else reading
+
+
+def is_new_branch() -> bool:
+    """Tell whether this is a child of `branch` that has yet to get to that call."""
+    return False
 
 
 def fork_daemon() -> bool:

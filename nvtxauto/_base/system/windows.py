@@ -7,23 +7,32 @@ import sys
 
 assert sys.platform == "win32"
 
+import _winapi
+import msvcrt
 import nt
 
 from nvtxauto._base.system.common import (
     UNPATCHED,
     attempt,
     bound,
+    close,
+    exit_now,
     kind_of,
     names_in,
+    plain_word,
+    read,
     remove,
     remove_folder,
     succeeds,
+    watch_calls,
+    write,
 )
 from nvtxauto._native import _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
+    from typing import Any, NoReturn
 
 __builtins__ = UNPATCHED
 
@@ -31,12 +40,17 @@ HOST = _system.host_name()
 MACHINE = "AMD64"
 TEMPORARY_FOLDERS: tuple[str, ...] = ()
 PATH_SEPARATOR = ";"
+CAN_FORK = False
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
+_PYTHON = sys.executable
+_BRANCH = "NVTXAUTO_BRANCH"  # holds the handles of a child's two pipes
+_VENV = "__PYVENV_LAUNCHER__"
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
-is_alive = _system.is_alive
+is_alive, status_of = _system.is_alive, _system.status_of
+begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
 
 
 def variable(name: str) -> str | None:
@@ -126,5 +140,138 @@ def at_fork(**handlers: Callable[[], object]) -> None:
     """Nothing forks here."""
 
 
+def watch_variables(on_set: Callable[[str, str], object]) -> None:
+    """Call back with each variable that the program sets, before `variable` knows its value."""
+    watch_calls(
+        nt.putenv, after=lambda _, name, value: on_set(plain_word(name).upper(), plain_word(value))
+    )
+
+
+def watch_commands(
+    names: Sequence[str],
+    before: Callable[[], object],
+    started: Callable[[int, list[str], list[str], dict[str, str], str], object],
+) -> Callable[[dict[str, Any]], None]:
+    """As on Linux, but a command has one word, its whole line, and mostly no path."""
+
+    def report(child: int, path: Any, line: Any, given: Any = None, folder: Any = None) -> None:
+        given = given if type(given) is dict else _VARIABLES
+        keys = {plain_word(key).upper(): key for key in given}
+        environment = {name: plain_word(given[keys[name]]) for name in names if name in keys}
+        folder = real_path("." if folder is None else plain_word(folder))
+        started(child, [plain_word(path)] if path else [], [plain_word(line)], environment, folder)
+
+    def report_words(path: Any, words: Any, *rest: Any) -> None:
+        report(0, path, " ".join(map(plain_word, words)), *rest)  # as the C library joins them
+
+    for function in nt.execv, nt.execve:
+        watch_calls(function, report_words)
+    for function in nt.spawnv, nt.spawnve:
+        watch_calls(function, lambda mode, *rest: report_words(*rest))
+    watch_calls(nt.system, lambda script: report(0, None, f"cmd /c {plain_word(script)}"))
+    watch_calls(
+        _winapi.CreateProcess,
+        lambda *_: before(),
+        lambda child, *given: report(child[2], *given[:2], *given[6:8]),
+    )
+    return lambda module: None
+
+
+def command_line_of(words: Sequence[str]) -> str:
+    """Return the text that the C library splits into these words."""
+    return " ".join(
+        word if word and {*word}.isdisjoint(' \t"') else _quoted(word, '\\"') for word in words
+    )
+
+
+def _quoted(word: str, quote: str) -> str:
+    """Put a word in quotes, with `quote` for its own. Backslashes count only before a quote."""
+    parts = word.split('"')
+    doubled = [part + part[len(part.rstrip("\\")) :] for part in parts]
+    return f'"{quote.join(doubled)}"'
+
+
+# The rest is for processes of our own, where nothing is patched.
+
+
 def cores() -> int:
     return os.cpu_count() or 1
+
+
+def start_child(command: Sequence[str]) -> int:
+    """Start a child that dies when this process does, and return its id. Raises OSError.
+
+    The first word is the path of a program. The child inherits all that this process did, and
+    Ctrl-C is its business from now on.
+    """
+    if command[0] != _PYTHON:
+        return _system.start_child(command[0], command_line_of(command))
+    # A venv's python.exe only starts the real one, which would have another id.
+    real = getattr(sys, "_base_executable", _PYTHON)
+    set_variable(_VENV, None if real == _PYTHON else _PYTHON)
+    try:
+        return _system.start_child(real, command_line_of([sys.orig_argv[0], *command[1:]]))
+    finally:
+        set_variable(_VENV, None)
+
+
+def wait_for(child: int) -> int:
+    """Return its exit status."""
+    process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, child)
+    _winapi.WaitForSingleObject(process, _winapi.INFINITE)
+    _winapi.CloseHandle(process)
+    return status_of(child) or 0
+
+
+def pass_on(status: int) -> int:
+    """Return all 32 bits of a status in the form that `exit` takes."""
+    return status - (status >> 31 << 32)
+
+
+def branch(again: list[str]) -> tuple[int, int]:
+    """As on Linux, but the child is a new process, which `again` must lead to this call.
+
+    If it ends before that, so does this process, with the same status.
+    """
+    if handles := variable(_BRANCH):
+        set_variable(_BRANCH, None)
+        reading, arrived = (msvcrt.open_osfhandle(int(each), 0) for each in handles.split())
+        write(arrived, b".")
+        close(arrived)
+        return 0, reading
+    (reading, writing), (arrival, arrived) = os.pipe(), os.pipe()
+    theirs = [msvcrt.get_osfhandle(reading), msvcrt.get_osfhandle(arrived)]
+    for handle in theirs:
+        os.set_handle_inheritable(handle, True)
+    set_variable(_BRANCH, " ".join(map(str, theirs)))
+    child = start_child(again)
+    set_variable(_BRANCH, None)
+    close(reading)
+    close(arrived)
+    if not read(arrival, 1):
+        exit_now(pass_on(wait_for(child)))
+    close(arrival)
+    return child, writing
+
+
+def is_new_branch() -> bool:
+    """Tell whether this is a child of `branch` that has yet to get to that call."""
+    return variable(_BRANCH) is not None
+
+
+def release_inheritance(kept: int = -1) -> None:
+    """Let go of stdin and stdout: the other end of a pipe must notice when the program does."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for stream in {0, 1} - {nothing}:
+        os.dup2(nothing, stream)
+    if nothing > 2:
+        close(nothing)
+
+
+def become(command: list[str]) -> NoReturn:
+    """Nothing replaces a process here, so this one waits for the command. Raises OSError."""
+    import shutil
+
+    child = start_child([shutil.which(command[0]) or command[0], *command[1:]])
+    release_inheritance()
+    exit_now(pass_on(wait_for(child)))

@@ -1,4 +1,4 @@
-#include "support/os/binding.h" /* Python.h comes before any system header */
+#include "support/os/windows/binding/functions.h" /* Python.h comes before any system header */
 
 #include "support/compiler.h"
 #include "support/os/threads.h"
@@ -28,5 +28,7 @@ int na_os_add_functions(PyObject *module)
         {"is_alive", is_alive, METH_VARARGS, NULL},
         {0},
     };
+    if (PyModule_AddFunctions(module, na_child_functions) < 0)
+        return -1;
     return PyModule_AddFunctions(module, functions);
 }

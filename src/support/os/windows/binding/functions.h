@@ -1,0 +1,9 @@
+/* functions.h: the tables of this folder's other files, which functions.c adds to the module. */
+#ifndef NA_OS_BINDING_FUNCTIONS_H
+#define NA_OS_BINDING_FUNCTIONS_H
+
+#include "support/os/binding.h"
+
+extern PyMethodDef na_child_functions[];
+
+#endif
