@@ -144,16 +144,17 @@ class Channel:
 
     def _is_connected(self) -> bool:
         """A daemon closes every descriptor, and the numbers go to its own files."""
-        return self._connection >= 0 and system.identity(self._connection) == self._identity
+        connection = self._connection
+        return connection >= 0 and system.connection_identity(connection) == self._identity
 
     def _connect(self) -> None:
         connection = system.connect(self._address, self._user)
-        self._connection, self._identity = connection, system.identity(connection)
+        self._connection, self._identity = connection, system.connection_identity(connection)
 
     def _disconnect(self) -> None:
         was_connected, connection, self._connection = self._is_connected(), self._connection, -1
         if was_connected:
-            system.close(connection)
+            system.disconnect(connection)
 
 
 _channels: list[Channel] = []

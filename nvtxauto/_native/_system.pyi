@@ -79,4 +79,22 @@ if sys.platform == "linux":
 else:
     def host_name() -> str: ...
     def start_child(program: str, command_line: str, /) -> int: ...
+    def readable(handles: tuple[int, ...], seconds: float, /) -> list[int]:
+        """A negative time has no end. A signal handler's exception ends the wait."""
+
+    def receive_some(connection: int, most: int, /) -> bytes:
+        """Wait for some bytes. There are none once the other end has closed."""
+
+    def disconnect(connection_or_listener: int, /) -> None: ...
+    def all_processes() -> list[tuple[int, int]]:
+        """Return the id of each, and the id that its parent had."""
+
+    def origin_of(process: int, /) -> tuple[int, int] | None:
+        """Return the id that a live process's parent had, and the time of its own birth."""
+
+    def parameters_of(process: int, /) -> tuple[str | None, str | None] | None:
+        """Return its command line and its block of variables."""
+
+    def libraries_of(process: int, /) -> list[str] | None: ...
+    def process_of_thread(thread: int, /) -> int: ...
     def is_alive(process: int, /) -> bool: ...

@@ -55,11 +55,11 @@ class Server:
 
     def hang_up_on(self, pid: int) -> None:
         for connection in [each for each in self.connections.values() if each.pid == pid]:
-            system.close(self.connections.pop(connection.descriptor).descriptor)
+            system.disconnect(self.connections.pop(connection.descriptor).descriptor)
 
     def close(self) -> None:
         for descriptor in self._listener, *self.connections:
-            system.close(descriptor)
+            system.disconnect(descriptor)
 
     def _accept(self) -> None:
         while accepted := system.attempt(system.accept, self._listener):
@@ -68,13 +68,13 @@ class Server:
                 self.connections[descriptor] = Connection(*accepted)
                 self.pids.add(pid)
             else:
-                system.close(descriptor)
+                system.disconnect(descriptor)
 
     def _read(self, descriptors: list[int]) -> None:
         for descriptor in descriptors:
             while descriptor in self.connections and system.readable([descriptor], 0):
                 connection = self.connections[descriptor]
-                data = system.attempt(system.read, descriptor, 1 << 20) or b""
+                data = system.attempt(system.receive_some, descriptor, 1 << 20) or b""
                 connection.received += data
                 self._take_messages(connection)
                 if not data:
@@ -84,7 +84,7 @@ class Server:
                     )
 
     def _hang_up(self, connection: Connection) -> None:
-        system.close(connection.descriptor)
+        system.disconnect(connection.descriptor)
         is_last = all(each.pid != connection.pid for each in list(self.connections.values()))
         if is_last and (handle := self._handlers.get("hung-up")):
             handle(connection.pid)

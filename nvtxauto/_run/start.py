@@ -95,7 +95,7 @@ def detach(settings: Settings) -> int:
             command = system.python_command("_run.supervisor", "serve_detached", settings.encode())
             return system.spawn_detached(command, tool.unprofiled_environment(), listener)
         finally:
-            system.close(listener)
+            system.disconnect(listener)
     except system.Failure as error:
         output.release(settings.output or "")
         raise Error(f"cannot start a second Python to write the traces: {error.strerror}") from None

@@ -81,7 +81,9 @@ static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
     int descriptor;
     if (!PyArg_ParseTuple(arguments, "s|I", &name, &user))
         return NULL;
+    PyThreadState *state = PyEval_SaveThread();
     int error = na_channel_connect(name, user, &descriptor);
+    PyEval_RestoreThread(state);
     return error ? na_raise_errno(error) : PyLong_FromLong(descriptor);
 }
 

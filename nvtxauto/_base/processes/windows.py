@@ -1,1 +1,95 @@
-"""Windows."""
+"""Windows: what a process's handle tells, and the parameters in its memory."""
+
+from __future__ import annotations
+
+import sys
+
+assert sys.platform == "win32"
+
+from nvtxauto._base.system import encode, is_alive, plain_path, split
+from nvtxauto._native import _system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def words_in(line: str) -> list[str]:
+    """Split a command line as the C library does for a program that is given it."""
+    words: list[str] = []
+    word, is_quoted, slashes, last = None, False, 0, ""
+    for letter in line:
+        if letter == '"':
+            # Backslashes are special only before a quote, and never in the program's name.
+            is_escaped = slashes % 2 == 1
+            word = (word or "")[: len(word or "") - (slashes + 1) // 2]
+            word += '"' if is_escaped or last == "closing" else ""
+            is_quoted ^= not is_escaped
+            letter = "closing" if words and not (is_escaped or is_quoted) else letter
+        elif is_quoted or letter not in " \t":
+            word = (word or "") + letter
+        elif word is not None:
+            words.append(word)
+            word = None
+        slashes, last = slashes + 1 if letter == "\\" and words else 0, letter
+    return words if word is None else [*words, word]
+
+
+def command_of(process: int) -> list[bytes]:
+    """Return its words, and an empty one."""
+    line, _ = _system.parameters_of(process) or (None, None)
+    return [*map(encode, words_in(line or "")), b""]
+
+
+def variables_of(process: int) -> dict[str, str] | None:
+    """Return the variables of a process, with names in capitals, if they can be read."""
+    _, block = _system.parameters_of(process) or (None, None)
+    if block is None:
+        return None
+    pairs = (pair.partition("=") for pair in block.partition("\0\0")[0].split("\0"))
+    return {name.upper(): value for name, _, value in pairs if name}
+
+
+def parent_of(process: int) -> int:
+    """Return 0 if it has none, or is gone.
+
+    A process keeps the id of a parent that has ended, and a younger process may have that by now.
+    """
+    parent, born = _system.origin_of(process) or (0, 0)
+    theirs = _system.origin_of(parent)
+    return parent if theirs and theirs[1] <= born else 0
+
+
+def child_lister() -> Callable[[int], list[int]]:
+    """Return a function that gives the children of a process, for one walk through a family."""
+    children: dict[int, list[int]] = {}
+    for each, parent in _system.all_processes():
+        children.setdefault(parent, []).append(each)
+    return lambda process: [c for c in children.pop(process, []) if parent_of(c) == process]
+
+
+def give(path: str, process: int) -> None:
+    """All processes of a run are of one user here."""
+
+
+def process_of(thread: int) -> int:
+    """Thread ids and process ids are of one kind. Return 0 if there is none such."""
+    return _system.process_of_thread(thread) or (thread if is_alive(thread) else 0)
+
+
+def _libraries_of(process: int) -> list[str]:
+    """Return the paths of its program and of the DLLs that it has loaded."""
+    return [*map(plain_path, _system.libraries_of(process) or [])]
+
+
+def program_of(process: int) -> str:
+    return next(iter(_libraries_of(process)), "")
+
+
+def has_loaded_us(process: int) -> bool:
+    return any("/nvtxauto/_native/_hook." in path.lower() for path in _libraries_of(process))
+
+
+def is_python(process: int) -> bool:
+    """Tell by its libraries. The `python.exe` of a venv is none: it starts Python as its child."""
+    return any(split(path)[1].lower().startswith("python3") for path in _libraries_of(process)[1:])

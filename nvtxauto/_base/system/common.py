@@ -80,6 +80,14 @@ _urandom, _fspath, _handler_of = bound(core.urandom), bound(core.fspath), bound(
 _NEW_FILE = core.O_WRONLY | core.O_CREAT | core.O_EXCL
 _APPEND = core.O_WRONLY | core.O_APPEND | _BINARY
 compile_program = _system.compile_program
+listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
+send, receive = bound(_system.send), bound(_system.receive)
+start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
+listener_before_fork, listener_after_fork = (
+    _system.listener_before_fork,
+    _system.listener_after_fork,
+)
+watch_connection = _system.watch_connection
 
 
 def encode(text: str) -> bytes:

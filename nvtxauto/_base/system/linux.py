@@ -17,12 +17,14 @@ from nvtxauto._base.system.common import (
     contents_of,
     decode,
     encode,
+    identity,
     is_taken,
     kind_of,
     link_target,
     names_in,
     pid,
     plain_word,
+    read,
     remove,
     remove_folder,
     succeeds,
@@ -59,14 +61,7 @@ begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _sys
 release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
 pass_on, news_from_parent = _system.pass_on, _system.news_from_parent
 own_user = bound(posix.geteuid)
-listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
-send, receive = bound(_system.send), bound(_system.receive)
-start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
-listener_before_fork, listener_after_fork = (
-    _system.listener_before_fork,
-    _system.listener_after_fork,
-)
-watch_connection = _system.watch_connection
+receive_some, disconnect, connection_identity = read, close, identity
 
 
 def variable(name: str) -> str | None:

@@ -31,7 +31,7 @@ from nvtxauto._native import _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any, NoReturn
 
 __builtins__ = UNPATCHED
@@ -51,6 +51,7 @@ _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
+receive_some, disconnect = bound(_system.receive_some), _system.disconnect
 
 
 def variable(name: str) -> str | None:
@@ -275,3 +276,13 @@ def become(command: list[str]) -> NoReturn:
     child = start_child([shutil.which(command[0]) or command[0], *command[1:]])
     release_inheritance()
     exit_now(pass_on(wait_for(child)))
+
+
+def connection_identity(connection: int) -> object:
+    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
+    return connection
+
+
+def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
+    """Wait until some connections have data or have been closed, or other handles are signalled."""
+    return _system.readable(tuple(descriptors), -1 if seconds is None else seconds)

@@ -11,8 +11,8 @@
 
 int na_channel_listen(const char *name, int *listener);
 
-/* Neither waits. The first gives EAGAIN when nobody is there. It lets in a peer that is not trusted
- * only if this process is root. The second also trusts `user`. */
+/* The first gives EAGAIN when nobody is there. It lets in a peer that is not trusted only if this
+ * process is root. The second also trusts `user`, and does not wait to be accepted. */
 int na_channel_accept(int listener, int *connection, int *process, bool *is_trusted);
 int na_channel_connect(const char *name, unsigned user, int *connection);
 

@@ -28,7 +28,9 @@ int na_os_add_functions(PyObject *module)
         {"is_alive", is_alive, METH_VARARGS, NULL},
         {0},
     };
-    if (PyModule_AddFunctions(module, na_child_functions) < 0)
+    if (PyModule_AddFunctions(module, na_child_functions) < 0 ||
+        PyModule_AddFunctions(module, na_connection_functions) < 0 ||
+        PyModule_AddFunctions(module, na_process_functions) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);
 }

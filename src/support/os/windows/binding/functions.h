@@ -5,5 +5,7 @@
 #include "support/os/binding.h"
 
 extern PyMethodDef na_child_functions[];
+extern PyMethodDef na_connection_functions[];
+extern PyMethodDef na_process_functions[];
 
 #endif

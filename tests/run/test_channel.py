@@ -1,0 +1,89 @@
+"""The connections between a supervisor and its processes."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from nvtxauto._base import channel, processes, system
+from nvtxauto._base.channel import Channel
+from nvtxauto._base.errors import Error
+from nvtxauto._run.server import Server
+
+
+@pytest.fixture
+def served():
+    """An address, its server, which nobody runs yet, and what that has heard."""
+    address, listener = channel.listen()
+    heard = []
+    handlers = {"say": lambda *message: heard.append(message), "echo": lambda pid, value: value}
+    server = Server(listener, handlers)
+    yield address, server, heard
+    server.close()
+
+
+def test_many_connect_and_send_before_anyone_answers(served):
+    address, server, heard = served
+    channels = [Channel(address) for _ in range(150)]
+    assert all(each.tell("say", at) for at, each in enumerate(channels))
+    server.catch_up()
+    assert heard == [(os.getpid(), at) for at in range(150)]
+    threading.Timer(0.05, channels[-1].tell, ["say", "last"]).start()
+    server.serve()
+    assert heard[150:] == [(os.getpid(), "last")]
+    for each in channels:
+        each.close()
+    server.catch_up()
+    assert not server.connections
+
+
+def test_what_a_killed_process_has_sent_arrives(served):
+    address, server, heard = served
+    code = (
+        "import os, sys; from nvtxauto._base.channel import Channel\n"
+        f"Channel({address!r}).tell('say', 'x' * 50_000); print(os.getpid(), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, 'a "b" \\', ""], **pipes) as child:
+        pid = int(child.stdout.readline())
+        assert os.getpid() in processes.ancestors_of(pid)
+        assert pid in processes.descendants_of(os.getpid())
+        assert processes.is_python(pid)
+        assert processes.command_of(pid)[1:] == [b"-c", code.encode(), b'a "b" \\', b"", b""]
+        assert processes.variables_of(pid)["PATH"] == os.environ["PATH"]
+        os.kill(pid, 9)
+    server.catch_up()
+    assert heard == [(pid, "x" * 50_000)]
+    assert processes.parent_of(pid) == 0
+
+
+def test_a_message_may_be_larger_than_any_buffer(served):
+    address, server, _ = served
+    own, answers, value = Channel(address), [], os.urandom(3 << 20)
+    asker = threading.Thread(target=lambda: answers.append(own.ask("echo", value)))
+    asker.start()
+    while asker.is_alive():
+        server.serve(seconds=0.02)
+    own.close()
+    assert answers == [value]
+
+
+def test_a_wait_for_an_answer_keeps_no_other_thread_from_sending():
+    address, listener = channel.listen()
+    own, answers = Channel(address), []
+    connection, _, _ = system.accept(listener)
+    asker = threading.Thread(target=lambda: answers.append(own.ask("first")))
+    asker.start()
+    assert channel.unpack(system.receive(connection)) == ("first", 1)
+    assert own.tell("second")
+    assert channel.unpack(system.receive(connection)) == ("second", 0)
+    system.send(connection, channel.pack(1, "", "answer"))
+    system.disconnect(connection)
+    system.disconnect(listener)
+    asker.join()
+    assert answers == ["answer"]
+    with pytest.raises(Error, match="the run has ended"):
+        own.ask("third")
+    own.close()
