@@ -15,7 +15,7 @@ __builtins__ = system.UNPATCHED
 RECORDER = system.real_path(f"{system.PACKAGE}/_native/_recorder{extension_suffixes()[0]}")
 _VARIABLE = "NVTX_INJECTION64_PATH"
 _FIRST_NSYS_WITH_BATCHES = (2026, 1)  # Earlier ones accept batches, and then lose them.
-_TOOL_VARIABLES = ("NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION")
+_TOOL_VARIABLES = ("NSYS_", "NVTXAUTO_NSYS_", "QUADD_", "NVTX_INJECTION", "CUDA_INJECTION")
 _USERS_VARIABLES = ("NSYS_TMPDIR", "NSYS_CONFIG_DIRECTIVES")
 
 _driver: str | None = None  # the CUDA driver's library, once it has handed this process a tool
@@ -80,8 +80,8 @@ def unprofiled_environment() -> dict[str, str]:
 
 def takes_batches(library: str | None) -> bool:
     """Tell whether the tool is an nsys that is known to keep every batched range."""
-    is_candidate = library and is_nsys(library) and system.MACHINE == "x86_64"
-    return bool(is_candidate) and nsys_version(library or "") >= _FIRST_NSYS_WITH_BATCHES
+    is_candidate = system.NSYS_MAY_BATCH and is_nsys(library)
+    return is_candidate and nsys_version(library or "") >= _FIRST_NSYS_WITH_BATCHES
 
 
 def nsys_version(library: str) -> tuple[int, ...]:

@@ -432,7 +432,7 @@ def _state_process() -> None:
 def why_no_batches(library: str | None) -> str:
     """Return what batches need and lack with that tool on this machine, or nothing."""
     if not tool.takes_batches(library):
-        return "nsys 2026.1 or later on x86-64"
+        return "nsys 2026.1 or later, on Linux for x86-64"
     return "" if _hook.clock_name() == "counter" else "the CPU's counter as the clock"
 
 

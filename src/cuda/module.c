@@ -5,6 +5,7 @@
 #include <Python.h>
 
 #include "support/os/library.h"
+#include "support/os/names.h"
 
 #include <stdbool.h>
 
@@ -28,7 +29,7 @@ typedef struct {
 static void *driver_function(const char *name)
 {
     const char *failure;
-    return na_os_library_symbol("libcuda.so.1", name, &failure);
+    return na_os_library_symbol(na_os_cuda_driver, name, &failure);
 }
 
 static bool check(outcome *result, const char *name, int status)
@@ -56,7 +57,7 @@ static PyObject *report(outcome result)
         Py_RETURN_NONE;
     case NO_DRIVER:
         return PyErr_Format(PyExc_RuntimeError,
-                            "there is no CUDA driver (libcuda.so.1 cannot be loaded)");
+                            "there is no CUDA driver (%s cannot be loaded)", na_os_cuda_driver);
     case NO_FUNCTION:
         return PyErr_Format(PyExc_RuntimeError,
                             "the CUDA driver has no %s: it is older than CUDA 11", result.function);
@@ -70,8 +71,8 @@ static PyObject *report(outcome result)
                             "spoil: end the region or window after that");
     case STUB_LIBRARY:
         return PyErr_Format(PyExc_RuntimeError,
-                            "libcuda.so.1 is the CUDA Toolkit's stub, not a driver: take the stubs "
-                            "folder out of LD_LIBRARY_PATH");
+                            "%s is the CUDA Toolkit's stub, not a driver: take the stubs "
+                            "folder out of LD_LIBRARY_PATH", na_os_cuda_driver);
     default:
         CALL(&result, "cuGetErrorName", (int, const char **), result.status, &text);
         return PyErr_Format(PyExc_RuntimeError, "%s failed with %s (%d)", result.function,

@@ -44,10 +44,10 @@ else:
 __builtins__ = UNPATCHED
 
 HOST = os.uname().nodename
-MACHINE = posix.uname().machine
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
 PATH_SEPARATOR = ":"
 CAN_FORK = True
+NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
 _FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW

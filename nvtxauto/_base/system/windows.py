@@ -37,10 +37,10 @@ if TYPE_CHECKING:
 __builtins__ = UNPATCHED
 
 HOST = _system.host_name()
-MACHINE = "AMD64"
 TEMPORARY_FOLDERS: tuple[str, ...] = ()
 PATH_SEPARATOR = ";"
 CAN_FORK = False
+NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
 _PYTHON = sys.executable
@@ -139,6 +139,15 @@ def is_forked() -> bool:
 
 def at_fork(**handlers: Callable[[], object]) -> None:
     """Nothing forks here."""
+
+
+def handle_spare_signal(handler: Callable[..., object]) -> int:
+    """There is none, and no signal that ends a process to pass on with it."""
+    return 0
+
+
+def replace_exit(function: Any) -> None:
+    os._exit = nt._exit = function  # type: ignore[attr-defined]
 
 
 def watch_variables(on_set: Callable[[str, str], object]) -> None:

@@ -1,6 +1,7 @@
 #include "hook/delivery/last_flush.h"
 
 #include "support/os/library.h"
+#include "support/os/names.h"
 #include "support/os/sudden_exit.h"
 
 static PyObject *before_exit;
@@ -8,7 +9,7 @@ static PyObject *before_exit;
 /* The exit handlers of other libraries must not run: they wait for threads that are still busy. */
 static void flush_nsys(void)
 {
-    na_os_library_run_exit_handlers("libToolsInjection64.so");
+    na_os_library_run_exit_handlers(na_os_nsys_library);
 }
 
 /* The flush keeps the GIL, so that the program does not run on after its end. */
@@ -52,7 +53,7 @@ static PyObject *flush_at_sudden_exit(PyObject *Py_UNUSED(module), PyObject *arg
     Py_XSETREF(before_exit, Py_NewRef(function));
     na_os_sudden_exit_install(flush_nsys, relay_signal);
     /* With the original's module and name, it is pickled as the original. */
-    PyObject *home = PyUnicode_FromString("posix");
+    PyObject *home = PyUnicode_FromString(na_os_python_module);
     PyObject *replacement = home ? PyCFunction_NewEx(&definition, NULL, home) : NULL;
     Py_XDECREF(home);
     return replacement;

@@ -1,13 +1,11 @@
 #include "hook/python/libraries.h"
 
 #include "support/os/library.h"
+#include "support/os/names.h"
 
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-
-#define TORCH "libtorch_cpu.so"
-#define DRIVER "libcuda.so.1"
 
 /* The profiler has no call that tells its size. But it stores operators in blocks, and numbers
  * those with this variable, `counter_` in the constructor of its EventBlock. */
@@ -31,7 +29,7 @@ int64_t na_torch_operators(void)
 static PyObject *torch_operators(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     if (!blocks)
-        blocks = na_os_loaded_symbol(TORCH, BLOCK_COUNTER);
+        blocks = na_os_loaded_symbol(na_os_torch_library, BLOCK_COUNTER);
     return PyLong_FromLongLong(na_torch_operators());
 }
 
@@ -48,7 +46,7 @@ static PyObject *call_silenced(PyObject *call, _Atomic int *level)
 
 static PyObject *call_profiler(PyObject *Py_UNUSED(module), PyObject *calls)
 {
-    _Atomic int *level = getenv("KINETO_LOG_LEVEL") ? NULL : na_os_loaded_symbol(TORCH, LOG_LEVEL);
+    _Atomic int *level = getenv("KINETO_LOG_LEVEL") ? NULL : na_os_loaded_symbol(na_os_torch_library, LOG_LEVEL);
     PyObject *result = Py_NewRef(Py_None);
     for (Py_ssize_t at = 0; result && at < PyTuple_GET_SIZE(calls); at++)
         Py_SETREF(result, call_silenced(PyTuple_GET_ITEM(calls, at), level));
@@ -64,10 +62,10 @@ static PyObject *cut_exit_of_forks(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 /* Before the driver is initialised, and in a child that was forked after that, its calls fail. */
 static PyObject *uses_cuda(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    int (*get_device)(int *, int) = na_os_loaded_symbol(DRIVER, "cuDeviceGet");
-    int (*get_count)(int *) = na_os_loaded_symbol(DRIVER, "cuDeviceGetCount");
+    int (*get_device)(int *, int) = na_os_loaded_symbol(na_os_cuda_driver, "cuDeviceGet");
+    int (*get_count)(int *) = na_os_loaded_symbol(na_os_cuda_driver, "cuDeviceGetCount");
     int (*get_state)(int, unsigned *, int *) =
-        na_os_loaded_symbol(DRIVER, "cuDevicePrimaryCtxGetState");
+        na_os_loaded_symbol(na_os_cuda_driver, "cuDevicePrimaryCtxGetState");
     int count = 0, device = 0, is_active = 0;
     if (!get_device || !get_count || !get_state || get_count(&count) != 0)
         Py_RETURN_FALSE;

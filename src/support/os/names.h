@@ -3,5 +3,9 @@
 #define NA_OS_NAMES_H
 
 extern const char na_os_sqlite_without_locks[]; /* a VFS */
+extern const char na_os_python_module[]; /* the built-in one behind `os` */
+
+/* The file names of libraries. */
+extern const char na_os_cuda_driver[], na_os_nsys_library[], na_os_torch_library[];
 
 #endif

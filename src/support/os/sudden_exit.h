@@ -2,7 +2,7 @@
  *
  * The first such ending decides the exit status, and starts a watchdog. From then on the process
  * ends with that status within five seconds, even if the work hangs or crashes, or another thread
- * calls exit.
+ * calls exit. Windows has no such signals, and only guards against work that hangs.
  * Threads: any thread may call anything, but for installing and adopting.
  * Fork: a child ends at once, as if nothing were installed, unless it adopts what is. */
 #ifndef NA_OS_SUDDEN_EXIT_H

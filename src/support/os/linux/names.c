@@ -1,3 +1,7 @@
 #include "support/os/names.h"
 
 const char na_os_sqlite_without_locks[] = "unix-none";
+const char na_os_python_module[] = "posix";
+const char na_os_cuda_driver[] = "libcuda.so.1";
+const char na_os_nsys_library[] = "libToolsInjection64.so";
+const char na_os_torch_library[] = "libtorch_cpu.so";
