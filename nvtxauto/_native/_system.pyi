@@ -86,6 +86,10 @@ else:
         """Wait for some bytes. There are none once the other end has closed."""
 
     def disconnect(connection_or_listener: int, /) -> None: ...
+    def spawn(program: str, command_line: str, variables: str, listener: int, /) -> int:
+        """Return a handle of the process. Each of its variables ends in a null."""
+
+    def inherited_listener(name: str, /) -> int: ...
     def all_processes() -> list[tuple[int, int]]:
         """Return the id of each, and the id that its parent had."""
 

@@ -87,7 +87,7 @@ def refuse(settings: Settings) -> None:
 
 
 def detach(settings: Settings) -> int:
-    """Start a supervisor that serves this process. Returns its id, or raises Error."""
+    """Start a supervisor that serves this process. Returns it, for `reap`, or raises Error."""
     settings.first, settings.is_detached = system.pid(), True
     try:
         listener = settings.listen()
@@ -113,8 +113,8 @@ def finish_detached(channel: Channel, supervisor: int = 0) -> None:
     try:
         if channel.tell("finish"):
             channel.wait_until_closed()
-            if supervisor:  # The first process of a container inherits it as a child.
-                system.succeeds(system.reap, supervisor, 0)
+            if supervisor:
+                system.reap(supervisor)
     finally:
         channel.close()
 

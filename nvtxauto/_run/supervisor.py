@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from nvtxauto._run.attachment import Attachments
     from nvtxauto._run.regions import Regions
 
-_DETACHED_LISTENER = 3
-
 
 class Supervisor:
     def __init__(self, settings: Settings, listener: int) -> None:
@@ -251,5 +249,5 @@ class Supervisor:
 
 def serve_detached(settings: str) -> None:
     """The entry point of a supervisor that `start.detach` has started."""
-    system.release_inheritance(_DETACHED_LISTENER)
-    Supervisor(Settings.decode(settings), _DETACHED_LISTENER).serve_detached()
+    decoded = Settings.decode(settings)
+    Supervisor(decoded, system.begin_detached(decoded.channel or "")).serve_detached()

@@ -50,11 +50,12 @@ CAN_FORK = True
 NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
+_PASSED_LISTENER = 3
 _FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
 
 current_folder, _open, _access = bound(posix.getcwd), bound(posix.open), bound(posix.access)
 _putenv, _unsetenv = bound(posix.putenv), bound(posix.unsetenv)
-reap, _spawn = bound(posix.waitpid), bound(_system.spawn)
+_waitpid, _spawn = bound(posix.waitpid), bound(_system.spawn)
 _at_fork, _pipe = posix.register_at_fork, bound(posix.pipe)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
@@ -162,9 +163,14 @@ def is_forked() -> bool:
 
 
 def spawn_detached(command: Sequence[str], environment: Mapping[str, str], listener: int) -> int:
-    """Start a process that is no child of this one, with stderr, and `listener` as descriptor 3."""
+    """Start a process that is no child of this one, with stderr and `listener`, for `reap`."""
     pairs = [f"{name}={value}" for name, value in environment.items()]
     return _spawn(tuple(map(encode, command)), tuple(map(encode, pairs)), listener)
+
+
+def reap(detached: int) -> None:
+    """The first process of a container inherits it as a child."""
+    succeeds(_waitpid, detached, 0)
 
 
 def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> int:
@@ -261,6 +267,12 @@ def branch(again: list[str]) -> tuple[int, int]:
 def is_new_branch() -> bool:
     """Tell whether this is a child of `branch` that has yet to get to that call."""
     return False
+
+
+def begin_detached(address: str) -> int:
+    """For a process that `spawn_detached` has started. Returns its listener."""
+    release_inheritance(_PASSED_LISTENER)
+    return _PASSED_LISTENER
 
 
 def fork_daemon() -> bool:

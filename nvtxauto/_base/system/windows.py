@@ -31,8 +31,11 @@ from nvtxauto._native import _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    import signal
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import Any, NoReturn
+else:
+    import _signal as signal
 
 __builtins__ = UNPATCHED
 
@@ -44,6 +47,9 @@ NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
 _PYTHON = sys.executable
+# A venv's python.exe only starts the real one, which would have another id.
+_REAL_PYTHON: str = getattr(sys, "_base_executable", _PYTHON)
+_EXIT_MS = 5000  # for a process that has finished its work
 _BRANCH = "NVTXAUTO_BRANCH"  # holds the handles of a child's two pipes
 _VENV = "__PYVENV_LAUNCHER__"
 
@@ -51,6 +57,8 @@ _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
+_wait, _close_handle = bound(_winapi.WaitForSingleObject), bound(_winapi.CloseHandle)
+_spawn = bound(_system.spawn)
 receive_some, disconnect = bound(_system.receive_some), _system.disconnect
 
 
@@ -130,6 +138,19 @@ def remove_tree(path: str) -> None:
         succeeds(remove_folder, path)
 
 
+# Connections
+
+
+def connection_identity(connection: int) -> object:
+    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
+    return connection
+
+
+def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
+    """Wait until some connections have data or have been closed, or other handles are signalled."""
+    return _system.readable(tuple(descriptors), -1 if seconds is None else seconds)
+
+
 # Processes
 
 
@@ -148,6 +169,20 @@ def handle_spare_signal(handler: Callable[..., object]) -> int:
 
 def replace_exit(function: Any) -> None:
     os._exit = nt._exit = function  # type: ignore[attr-defined]
+
+
+def spawn_detached(command: Sequence[str], environment: Mapping[str, str], listener: int) -> int:
+    """Start a `python_command` that has stderr and `listener`, and no Ctrl-C, for `reap`."""
+    block = "".join(f"{name}={value}\0" for name, value in sorted(environment.items()))
+    return _spawn(_REAL_PYTHON, command_line_of(command), block or "\0", listener)
+
+
+def reap(detached: int) -> None:
+    """Until it has ended, its current folder cannot be deleted."""
+    try:
+        _wait(detached, _EXIT_MS)
+    finally:
+        _close_handle(detached)
 
 
 def watch_variables(on_set: Callable[[str, str], object]) -> None:
@@ -216,11 +251,9 @@ def start_child(command: Sequence[str]) -> int:
     """
     if command[0] != _PYTHON:
         return _system.start_child(command[0], command_line_of(command))
-    # A venv's python.exe only starts the real one, which would have another id.
-    real = getattr(sys, "_base_executable", _PYTHON)
-    set_variable(_VENV, None if real == _PYTHON else _PYTHON)
+    set_variable(_VENV, None if _REAL_PYTHON == _PYTHON else _PYTHON)
     try:
-        return _system.start_child(real, command_line_of([sys.orig_argv[0], *command[1:]]))
+        return _system.start_child(_REAL_PYTHON, command_line_of([sys.orig_argv[0], *command[1:]]))
     finally:
         set_variable(_VENV, None)
 
@@ -278,6 +311,20 @@ def release_inheritance(kept: int = -1) -> None:
         close(nothing)
 
 
+def begin_detached(address: str) -> int:
+    """For a process that `spawn_detached` has started. Returns its listener."""
+    signal.signal(signal.SIGBREAK, signal.SIG_IGN)
+    listener = _system.inherited_listener(address)
+    release_inheritance()
+    return listener
+
+
+def interrupt_at_termination() -> None:
+    """Have Ctrl-Break act as Ctrl-C: it is all that can be sent to one program of a console."""
+    for number in signal.SIGINT, signal.SIGBREAK:
+        signal.signal(number, signal.default_int_handler)
+
+
 def become(command: list[str]) -> NoReturn:
     """Nothing replaces a process here, so this one waits for the command. Raises OSError."""
     import shutil
@@ -285,13 +332,3 @@ def become(command: list[str]) -> NoReturn:
     child = start_child([shutil.which(command[0]) or command[0], *command[1:]])
     release_inheritance()
     exit_now(pass_on(wait_for(child)))
-
-
-def connection_identity(connection: int) -> object:
-    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
-    return connection
-
-
-def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
-    """Wait until some connections have data or have been closed, or other handles are signalled."""
-    return _system.readable(tuple(descriptors), -1 if seconds is None else seconds)

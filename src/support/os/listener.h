@@ -1,8 +1,8 @@
 /* listener.h: a thread that sleeps until another process rings for it.
  *
- * The ring is a signal to that thread alone, which keeps it blocked and waits for it. So there is
- * no handler, no descriptor, and no call of the program's that is interrupted.
- * Threads: the caller serialises na_listener_start. Fork: a child has no listener.
+ * The ring is a signal to that thread alone, which keeps it blocked and waits for it, or on Windows
+ * an event. So there is no handler, no descriptor, and no call of the program's that is
+ * interrupted. Threads: the caller serialises na_listener_start. Fork: a child has no listener.
  *
  * A handler could not get into a process that is blocked in C, and a flag that the hook polls would
  * need the hook to be on. */

@@ -147,6 +147,15 @@ static server **find_server(int listener)
     return link;
 }
 
+int na_channel_make_end(int listener, HANDLE *end)
+{
+    na_os_mutex_lock(&lock);
+    const server *own = *find_server(listener);
+    int error = own ? na_pipe_create(own->name, false, end) : EBADF;
+    na_os_mutex_unlock(&lock);
+    return error;
+}
+
 void na_channel_close(int descriptor)
 {
     na_os_mutex_lock(&lock);

@@ -6,6 +6,7 @@
 #include <sddl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <winternl.h>
 
 enum {
     LONGEST_PATH = 256,
@@ -13,6 +14,7 @@ enum {
     LARGEST_TRANSFER = 1 << 30,
     PATIENCE_MS = 30000, /* with a supervisor that is still starting */
     SLICE_MS = 100,
+    CONNECTED = 3, /* FILE_PIPE_CONNECTED_STATE, which only the headers for drivers have */
 };
 
 typedef union {
@@ -123,6 +125,15 @@ int na_pipe_transfer(HANDLE pipe, void *bytes, size_t size, bool is_write, size_
     CloseHandle(request.hEvent);
     *count = moved;
     return error;
+}
+
+bool na_pipe_has_peer(HANDLE pipe)
+{
+    IO_STATUS_BLOCK status;
+    FILE_PIPE_LOCAL_INFORMATION local;
+    return NT_SUCCESS(NtQueryInformationFile(pipe, &status, &local, sizeof local,
+                                             FilePipeLocalInformation)) &&
+           local.NamedPipeState == CONNECTED;
 }
 
 /* A pipe cannot be waited for, but a read of no bytes can, and cancelling it loses nothing. All

@@ -24,10 +24,15 @@ int na_pipe_open(const char *name, HANDLE *client);
 int na_pipe_poll(const int *descriptors, bool *are_ready, size_t count, DWORD milliseconds,
                  bool (*goes_on)(void));
 
-/* Reads 1 to `size` bytes, or writes them all. */
+/* Moves 1 to `size` bytes, and waits until it can. */
 int na_pipe_transfer(HANDLE pipe, void *bytes, size_t size, bool is_write, size_t *count);
 
-/* The next two are channel.c's. This makes a listener of a server's end, and takes that over. */
+/* False once the other end has been closed, even if there is something left to read. */
+bool na_pipe_has_peer(HANDLE pipe);
+
+/* The rest is channel.c's. The first makes one more end at a listener's address, for another
+ * process. The second makes a listener of such an end, which it takes over. */
+int na_channel_make_end(int listener, HANDLE *server);
 int na_channel_adopt(const char *name, HANDLE server, int *listener);
 
 /* Closes a connection or a listener. What has been sent can still be read. */

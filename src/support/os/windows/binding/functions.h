@@ -6,6 +6,7 @@
 
 extern PyMethodDef na_child_functions[];
 extern PyMethodDef na_connection_functions[];
+extern PyMethodDef na_detached_functions[];
 extern PyMethodDef na_process_functions[];
 
 #endif
