@@ -12,7 +12,7 @@ from nvtxauto._analysis.facts import Facts
 from nvtxauto._analysis.notes import notes_of
 from nvtxauto._base.errors import OptionError, refuse
 from nvtxauto._base.notes import distinct
-from nvtxauto._base.options import Options
+from nvtxauto._base.options import Options, full_pattern
 from nvtxauto._base.text import printable
 from nvtxauto._base.units import LIMIT, nanoseconds
 from nvtxauto._native import _trace
@@ -276,8 +276,8 @@ def _nanoseconds(option: str, value: object) -> int:
 def name_patterns(option: str, value: object) -> tuple[bytes, ...]:
     """As `_patterns`. One that begins in the current or the home folder is added as a full path."""
     given = _patterns(option, value)
-    relative = [pattern for pattern in given if pattern.startswith((b"./", b"../", b"~/"))]
-    return (*given, *(os.path.abspath(os.path.expanduser(path)) for path in relative))
+    full = (os.fsencode(full_pattern(os.fsdecode(pattern))) for pattern in given)
+    return (*given, *(new for new, old in zip(full, given, strict=True) if new != old))
 
 
 def _items(value: object) -> list[object]:

@@ -6,7 +6,7 @@ import os
 
 from nvtxauto._base import units
 from nvtxauto._base.errors import OptionError
-from nvtxauto._base.system import UNPATCHED
+from nvtxauto._base.system import UNPATCHED, plain_path
 from nvtxauto._base.text import closest
 
 TYPE_CHECKING = False
@@ -127,15 +127,21 @@ def _ranks(value: object) -> tuple[int, ...]:
     raise ValueError("rank numbers, such as 0,3")
 
 
+def full_pattern(pattern: str) -> str:
+    """Make a pattern absolute if it is a path from the current or the home folder."""
+    if not (path := plain_path(pattern)).startswith(("./", "../", "~/")):
+        return pattern
+    return plain_path(os.path.abspath(os.path.expanduser(path)))
+
+
 def _anchored(option: str, text: str) -> str:
-    """Make a path from the current or the home folder absolute, before the program changes them."""
+    """Make a path absolute before the program changes the current or the home folder."""
     pattern = (text.partition("=")[2] if option == "domain" else text).strip()
-    if not pattern.startswith(("./", "../", "~/")):
-        return text
     try:
-        return text.rstrip().removesuffix(pattern) + os.path.abspath(os.path.expanduser(pattern))
+        full = full_pattern(pattern)
     except OSError:
         raise ValueError("an absolute path, since the current folder is gone") from None
+    return text if full == pattern else text.rstrip().removesuffix(pattern) + full
 
 
 class Option:

@@ -118,6 +118,9 @@ def _last_part(name: str) -> str:
 
 
 def _near_places(pattern: str, seen: Sequence[Observed]) -> list[str]:
+    pattern = system.plain_path(pattern)
+    if pattern[1:3] == ":/":  # A drive's colon stands before no function.
+        pattern = pattern[2:]
     functions = {function for each in seen for function in each.functions}
     name = _last_part(pattern.rpartition(":")[2])
     same_name = sorted(":".join(pair) for pair in functions if _last_part(pair[1]) == name)

@@ -316,6 +316,7 @@ static PyObject *name_thread(PyObject *Py_UNUSED(module), PyObject *arguments)
  * the thread's stack is being changed then. */
 static PyObject *on_collection(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
+    NA_KEEP_LAST_ERROR;
     const char *phase;
     PyObject *details;
     if (!PyArg_ParseTuple(arguments, "sO", &phase, &details))

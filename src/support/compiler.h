@@ -10,6 +10,11 @@
 #ifndef NA_EXPORT
 #define NA_EXPORT __attribute__((visibility("default")))
 #endif
+/* The thread's last error on Windows is put back when the block ends. Programs that use ctypes read
+ * it after further Python calls, and even a system call that succeeds may change it. */
+#ifndef NA_KEEP_LAST_ERROR
+#define NA_KEEP_LAST_ERROR (void)0
+#endif
 /* On an extern variable: lets position-independent code address it without the GOT. */
 #define NA_LOCAL __attribute__((visibility("hidden")))
 #define NA_COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -1,6 +1,8 @@
 #include "support/patterns.h"
 
 #include "support/instances.h"
+#include "support/os/names.h"
+#include "support/paths.h"
 
 #include <string.h>
 
@@ -65,7 +67,8 @@ static bool matches_file(const char *glob, const char *file)
 {
     char plain_glob[NA_PATTERN_SIZE], plain_file[NA_PATTERN_SIZE];
     copy_plain_path(plain_glob, glob);
-    copy_plain_path(plain_file, file);
+    bool is_on_any_drive = glob[0] == '/' && glob[1] != '/';
+    copy_plain_path(plain_file, file + (is_on_any_drive ? na_path_drive_length(file) : 0));
     for (const char *rest = plain_file; !matches_or_contains(plain_glob, rest, '/'); rest++) {
         rest = strchr(rest, '/');
         if (!rest)
@@ -88,13 +91,30 @@ char *na_module_at(char *out, const char *path)
     return out;
 }
 
+static bool names_file(const char *glob, const char *file)
+{
+    const char *suffix = strrchr(file, '.'); /* such as Cython's `.pyx` */
+    bool is_path = strchr(glob, '/') || glob[0] == '<' || ends_with(glob, ".py") ||
+                   (suffix && ends_with(glob, suffix));
+    return is_path && file[0] && matches_file(glob, file);
+}
+
+/* Other tools' ranges keep the backslashes of their files. */
+static bool names_windows_file(const char *glob, const char *file)
+{
+    char small_glob[NA_PATTERN_SIZE], small_file[NA_PATTERN_SIZE];
+    na_path_from_windows(copy(small_file, file, strlen(file)));
+    na_path_fold_case(small_file, strlen(small_file));
+    copy(small_glob, glob, strlen(glob));
+    na_path_fold_case(small_glob, strlen(small_glob));
+    return names_file(small_glob, small_file);
+}
+
 static unsigned fits_place(const char *glob, const na_subject *subject)
 {
     char script[NA_PATTERN_SIZE];
-    const char *suffix = strrchr(subject->file, '.'); /* such as Cython's `.pyx` */
-    bool is_path = strchr(glob, '/') || glob[0] == '<' || ends_with(glob, ".py") ||
-                   (suffix && ends_with(glob, suffix));
-    if ((is_path && subject->file[0] && matches_file(glob, subject->file)) ||
+    if (names_file(glob, subject->file) ||
+        (na_path_is_windows(subject->file) && names_windows_file(glob, subject->file)) ||
         (subject->module[0] && matches_or_contains(glob, subject->module, '.')))
         return NA_FITS_PLACE;
     /* A script is the module `__main__`, but its author knows it by its file's name. */
@@ -133,7 +153,7 @@ static unsigned fits_function(const char *pattern, const na_subject *subject)
 {
     char place[NA_PATTERN_SIZE];
     const char *colon = strrchr(pattern, ':');
-    if (!colon)
+    if (!colon || colon[1] == '/') /* as after a drive */
         return fits_place(pattern, subject) | fits_dotted(pattern, subject) |
                (matches_function(pattern, subject->qualname) ? NA_FITS_FUNCTION : 0);
     if (!fits_place(copy(place, pattern, (size_t)(colon - pattern)), subject))
@@ -141,6 +161,24 @@ static unsigned fits_function(const char *pattern, const na_subject *subject)
     if (matches_function(colon + 1, subject->qualname))
         return NA_FITS_EXACTLY;
     return matches_or_contains(colon + 1, subject->qualname, '.') ? NA_FITS_DEFINITION : 0;
+}
+
+/* Returns a copy in which what comes before the last colon has no capitals. */
+static char *with_small_path(char *out, const char *text)
+{
+    const char *colon = strrchr(copy(out, text, strlen(text)), ':');
+    na_path_fold_case(out, colon ? (size_t)(colon - out) : 0);
+    return out;
+}
+
+/* The name of a function or a line may begin with a path, whose case Windows ignores. */
+static bool matches_name(const char *glob, const na_subject *subject)
+{
+    char small_glob[NA_PATTERN_SIZE], small_name[NA_PATTERN_SIZE];
+    return na_glob_matches(glob, subject->name) ||
+           (na_path_is_windows(subject->file) && strchr(glob, ':') &&
+            na_glob_matches(with_small_path(small_glob, glob),
+                            with_small_path(small_name, subject->name)));
 }
 
 /* `domain:name`, as the reports print it. */
@@ -153,7 +191,7 @@ static bool matches_in_domain(const char *pattern, const na_subject *subject)
     }
     for (const char *colon = pattern; (colon = strchr(colon, ':')); colon++) {
         copy(domain, pattern, (size_t)(colon - pattern));
-        if (na_glob_matches(domain, subject->domain) && na_glob_matches(colon + 1, subject->name))
+        if (na_glob_matches(domain, subject->domain) && matches_name(colon + 1, subject))
             return true;
     }
     return false;
@@ -169,12 +207,13 @@ static unsigned fits_layer(const char *pattern, const char *name, const char *br
                                                                                   : 0;
 }
 
-unsigned na_pattern_fits(const char *pattern, const na_subject *subject)
+static unsigned fits_as_spelt(const char *pattern, const na_subject *subject)
 {
     unsigned fits = matches_in_domain(pattern, subject) ? NA_FITS_EXACTLY : 0;
     /* `train*` also fits all that is in train.py. With a bracket, it is about the function. */
-    if ((subject->domain || subject->name[0]) && na_glob_matches(pattern, subject->name))
-        fits |= !na_glob_has_wildcard(pattern) || strchr(pattern, '(') ? NA_FITS_EXACTLY : NA_FITS_NAME;
+    if ((subject->domain || subject->name[0]) && matches_name(pattern, subject))
+        fits |=
+            !na_glob_has_wildcard(pattern) || strchr(pattern, '(') ? NA_FITS_EXACTLY : NA_FITS_NAME;
     const char *bracket =
         ends_with(subject->qualname, ")") ? strstr(subject->qualname, " (") : NULL;
     if (bracket)
@@ -190,6 +229,18 @@ unsigned na_pattern_fits(const char *pattern, const na_subject *subject)
     return has_instance && na_glob_matches(pattern, copy(common, subject->name, length))
                ? NA_FITS_LOOSELY
                : 0;
+}
+
+/* A backslash is an ordinary character. Where it may have been typed for Windows, the pattern is
+ * also tried with `/` in its place. */
+unsigned na_pattern_fits(const char *pattern, const na_subject *subject)
+{
+    char plain[NA_PATTERN_SIZE];
+    unsigned fits = fits_as_spelt(pattern, subject);
+    if (!subject->file[0] || !(na_os_separates_by_backslash || na_path_is_windows(subject->file)))
+        return fits;
+    na_path_from_windows(copy(plain, pattern, strlen(pattern)));
+    return strcmp(plain, pattern) ? fits | fits_as_spelt(plain, subject) : fits;
 }
 
 /* Takes `path:line(qualname)` apart. Other tools name their ranges so too. */

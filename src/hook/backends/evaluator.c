@@ -253,6 +253,7 @@ static void end_event(PyThreadState *state, pending_exception pending, na_advice
 
 NA_NOINLINE static PyObject *leave(PyThreadState *state, na_pyframe *frame, PyObject *result)
 {
+    NA_KEEP_LAST_ERROR;
     PyObject *code = (PyObject *)frame->f_code;
     if (na_try_leave_further(code, frame) || !na_events_are_wanted() ||
         (!is_alone && na_setprofile_is_on(state)))
@@ -286,6 +287,7 @@ NA_INLINE bool is_resumed(const na_pyframe *frame, int is_thrown)
 
 NA_NOINLINE static na_advice enter(PyThreadState *state, na_pyframe *frame, int is_thrown)
 {
+    NA_KEEP_LAST_ERROR;
     PyObject *code = (PyObject *)frame->f_code;
     if (na_try_enter_further(code, frame, is_resumed(frame, is_thrown)))
         return NA_KEEP;

@@ -110,6 +110,7 @@ NA_INLINE PyObject *finish(na_advice advice, bool may_disable, PyObject *pending
 
 NA_NOINLINE static PyObject *enter(PyObject *code, bool is_resumed, bool may_disable)
 {
+    NA_KEEP_LAST_ERROR;
     if ((!can_switch_off && na_try_pass_code(code, true)) ||
         na_try_enter_further(code, NULL, is_resumed))
         return Py_None;
@@ -122,6 +123,7 @@ NA_NOINLINE static PyObject *enter(PyObject *code, bool is_resumed, bool may_dis
 
 NA_NOINLINE static PyObject *begin_line(PyObject *code, PyObject *number)
 {
+    NA_KEEP_LAST_ERROR;
     int overflow;
     if (PyLong_CheckExact(number))
         na_lines_begin(code, NULL, (int)PyLong_AsLongAndOverflow(number, &overflow), false);
@@ -130,6 +132,7 @@ NA_NOINLINE static PyObject *begin_line(PyObject *code, PyObject *number)
 
 NA_NOINLINE static PyObject *leave(PyObject *code, bool is_suspended, bool is_unwinding)
 {
+    NA_KEEP_LAST_ERROR;
     if ((!can_switch_off && na_try_pass_code(code, false)) || na_try_leave_further(code, NULL))
         return Py_None;
     PyObject *pending = PyErr_GetRaisedException();
@@ -153,6 +156,7 @@ NA_INLINE bool is_at_entry(PyObject *code, PyObject *offset)
  * Then we hear only of the exit. */
 NA_NOINLINE static PyObject *unwind(PyObject *code, PyObject *offset)
 {
+    NA_KEEP_LAST_ERROR;
     if (is_at_entry(code, offset) && !PyErr_Occurred())
         na_make_up_for_entry(code);
     return leave(code, false, true);
@@ -160,12 +164,14 @@ NA_NOINLINE static PyObject *unwind(PyObject *code, PyObject *offset)
 
 NA_NOINLINE static PyObject *call(PyObject *code, PyObject *callable)
 {
+    NA_KEEP_LAST_ERROR;
     PyObject *pending = PyErr_GetRaisedException();
     return finish(na_begin_call(code, callable), true, pending);
 }
 
 NA_NOINLINE static PyObject *end_call(PyObject *code, PyObject *callable)
 {
+    NA_KEEP_LAST_ERROR;
     PyObject *pending = PyErr_GetRaisedException();
     na_end_call(code, callable);
     return finish(NA_KEEP, false, pending);

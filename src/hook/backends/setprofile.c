@@ -121,6 +121,7 @@ NA_INLINE void check_slot_at_thread_end(void)
 /* Returns 0, or -1 with an exception for the program. */
 NA_NOINLINE static int handle(na_pyframe *frame, int what, PyObject *argument)
 {
+    NA_KEEP_LAST_ERROR;
     PyObject *code = (PyObject *)frame->f_code;
     /* Compiled code, such as Cython's, makes up frames that never run. */
     na_pyframe *running = frame == na_pyframe_current() ? frame : NULL;

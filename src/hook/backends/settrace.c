@@ -15,6 +15,7 @@ static const na_site *site_with_lines(const na_pyframe *frame)
 
 static int on_event(PyObject *self, PyFrameObject *object, int what, PyObject *argument)
 {
+    NA_KEEP_LAST_ERROR;
     (void)self, (void)argument;
     na_pyframe *frame = na_pyframe_of(object);
     /* Compiled code, such as Cython's, makes up frames that never run. */

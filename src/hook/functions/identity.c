@@ -1,15 +1,19 @@
 #include "hook/functions/identity.h"
 
+#include "support/paths.h"
 #include "support/patterns.h"
 
-static char stdlib_folder[1024], package_folder[1024];
+static char stdlib_folder[1024], package_folder[1024]; /* as na_path_comparable gives them */
 static PyObject *stdlib_names, *launcher_modules;
 
 bool na_identity_init(PyObject *stdlib, PyObject *package, PyObject *launchers)
 {
+    char folder[sizeof stdlib_folder];
     Py_XSETREF(launcher_modules, Py_NewRef(launchers));
-    na_copy_text(stdlib, stdlib_folder, sizeof stdlib_folder);
-    na_copy_text(package, package_folder, sizeof package_folder);
+    na_copy_path(stdlib, folder, sizeof folder);
+    na_path_comparable(folder, stdlib_folder, sizeof stdlib_folder);
+    na_copy_path(package, folder, sizeof folder);
+    na_path_comparable(folder, package_folder, sizeof package_folder);
     PyObject *names = na_module_global("sys", "stdlib_module_names");
     Py_XSETREF(stdlib_names,
                PyFrozenSet_New(names && PyFrozenSet_CheckExact(names) ? names : NULL));
@@ -41,7 +45,8 @@ static const char *after(const char *text, const char *prefix)
 
 static bool is_in_folder(const char *file, const char *folder)
 {
-    const char *rest = after(file, folder);
+    char same[sizeof stdlib_folder];
+    const char *rest = after(na_path_comparable(file, same, sizeof same), folder);
     return rest && *rest == '/';
 }
 
@@ -55,9 +60,22 @@ static void set_top_package(na_identity *identity)
 
 static uint8_t origin_of_file(const char *file)
 {
-    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
+    char same[sizeof stdlib_folder];
+    na_path_comparable(file, same, sizeof same);
+    if (strstr(same, "/site-packages/") || strstr(same, "/dist-packages/"))
         return NA_LIBRARY;
     return is_in_folder(file, stdlib_folder) ? NA_STDLIB : NA_OWN;
+}
+
+/* On Windows, a console script is a zip file behind a launcher, and goes by the launcher's name. */
+const char *na_file_name(const char *file)
+{
+    static const char script[] = ".exe/__main__.py";
+    const char *launcher = strstr(file, script);
+    const char *start = launcher && !launcher[sizeof script - 1] ? launcher : strchr(file, '\0');
+    while (start > file && start[-1] != '/')
+        start--;
+    return start;
 }
 
 /* If the file's folder spells the first `length` bytes of the dotted `package`, returns the path
@@ -95,7 +113,7 @@ static uint8_t origin_without_file(const na_identity *identity, PyObject *global
     char file[sizeof identity->file];
     if (after(identity->file, "<frozen ") || after(identity->module, "namedtuple_"))
         return NA_STDLIB;
-    if (na_copy_entry(globals, "__file__", file, sizeof file))
+    if (na_copy_module_file(globals, file, sizeof file))
         return origin_of_file(file);
     return strcmp(identity->module, "__main__") ? NA_LIBRARY : NA_OWN;
 }
@@ -108,7 +126,7 @@ static uint8_t origin_of_stray_file(const na_identity *identity)
     if (origin != NA_OWN || !strchr(identity->module, '.'))
         return origin;
     PyObject *package_file = na_module_global(identity->category, "__file__");
-    if (na_copy_text(package_file, file, sizeof file) && origin_of_file(file) == NA_LIBRARY)
+    if (na_copy_path(package_file, file, sizeof file) && origin_of_file(file) == NA_LIBRARY)
         origin = NA_LIBRARY;
     Py_XDECREF(package_file);
     return origin;
@@ -117,7 +135,7 @@ static uint8_t origin_of_stray_file(const na_identity *identity)
 static bool find_file(const char *module, char *file, size_t size)
 {
     PyObject *found = na_module_global(module, "__file__");
-    bool is_found = na_copy_text(found, file, size);
+    bool is_found = na_copy_path(found, file, size);
     Py_XDECREF(found);
     return is_found;
 }
@@ -127,7 +145,7 @@ static bool find_file(const char *module, char *file, size_t size)
 static bool find_near(char *module, char *file, size_t size)
 {
     const char *suffix = find_file(module, file, size) ? strrchr(file, '.') : NULL;
-    if (suffix && !after(suffix, ".py"))
+    if (suffix && (!after(suffix, ".py") || !strcmp(suffix, ".pyd")))
         return true;
     file[0] = '\0';
     char *dot = strrchr(module, '.');
@@ -151,10 +169,9 @@ static void locate_compiled(na_identity *identity)
     if (!identity->module[0])
         ASSIGN(identity->module, module);
     char *folder_end = strrchr(file, '/');
-    if (folder_end && identity->file[0] != '/') {
-        const char *slash = strrchr(identity->file, '/');
+    if (folder_end && identity->file[na_path_drive_length(identity->file)] != '/') {
         folder_end[1] = '\0';
-        APPEND(file, slash ? slash + 1 : identity->file);
+        APPEND(file, na_file_name(identity->file));
         ASSIGN(identity->file, file);
     }
 }
@@ -271,7 +288,7 @@ void na_identify_code(PyCodeObject *code, na_pyframe *frame, na_identity *identi
     na_copy_text(code->co_name, identity->qualname, sizeof identity->qualname);
 #endif
     ASSIGN(identity->label, identity->qualname);
-    na_copy_text(code->co_filename, identity->file, sizeof identity->file);
+    na_copy_path(code->co_filename, identity->file, sizeof identity->file);
 
     PyObject *globals = na_pyframe_globals(frame, code);
     identity->is_compiled = globals == NULL;
@@ -285,8 +302,7 @@ void na_identify_code(PyCodeObject *code, na_pyframe *frame, na_identity *identi
     } else if ((identity->path = path_below_root(identity, globals))) {
         identity->origin = origin_of_file(identity->file);
     } else {
-        const char *slash = strrchr(identity->file, '/');
-        identity->path = slash ? slash + 1 : identity->file;
+        identity->path = na_file_name(identity->file);
         identity->origin = origin_of_stray_file(identity);
     }
     Py_XDECREF(globals);
@@ -421,7 +437,7 @@ static void locate_forward(PyTypeObject *type, na_identity *identity)
     for (int depth = 0; function && PyFunction_Check(function) && depth < MOST_DECORATORS;
          depth++) {
         const PyCodeObject *code = (PyCodeObject *)PyFunction_GET_CODE(function);
-        na_copy_text(code->co_filename, identity->file, sizeof identity->file);
+        na_copy_path(code->co_filename, identity->file, sizeof identity->file);
         identity->line = code->co_firstlineno;
         Py_SETREF(function,
                   na_dict_entry(((PyFunctionObject *)function)->func_dict, "__wrapped__"));

@@ -55,6 +55,9 @@ typedef struct {
  * start the program. Call it before anything is traced. Returns false with an exception set. */
 bool na_identity_init(PyObject *stdlib_folder, PyObject *package_folder, PyObject *launchers);
 
+/* The end of a path that names a file outside any package. */
+const char *na_file_name(const char *file);
+
 /* `frame` runs `code`, unless compiled code fired the event; it may be NULL. */
 void na_identify_code(PyCodeObject *code, na_pyframe *frame, na_identity *identity);
 

@@ -1,5 +1,6 @@
 #include "hook/functions/objects.h"
 
+#include "support/paths.h"
 #include "support/vector.h"
 
 /* Kept, because the interpreter forgets its own while it shuts down. */
@@ -146,6 +147,22 @@ bool na_copy_text(PyObject *text, char *out, size_t size)
     out[length] = '\0';
     Py_DECREF(encoded);
     return true;
+}
+
+bool na_copy_path(PyObject *path, char *out, size_t size)
+{
+    bool copied = na_copy_text(path, out, size);
+    if (out[0] != '<')
+        na_path_from_system(out);
+    return copied;
+}
+
+bool na_copy_module_file(PyObject *globals, char *out, size_t size)
+{
+    PyObject *path = na_dict_entry(globals, "__file__");
+    bool copied = na_copy_path(path, out, size);
+    Py_XDECREF(path);
+    return copied;
 }
 
 const char *na_text_within(PyObject *text, char *out, size_t size)

@@ -31,6 +31,12 @@ PyObject *na_instances_of(PyTypeObject *type);
 bool na_copy_text(PyObject *text, char *out, size_t size);
 bool na_copy_entry(PyObject *dict, const char *key, char *out, size_t size);
 
+/* As na_copy_text, for the name of a file. A path gets the form that it has in traces. */
+bool na_copy_path(PyObject *path, char *out, size_t size);
+
+/* The same for the `__file__` among a module's globals. */
+bool na_copy_module_file(PyObject *globals, char *out, size_t size);
+
 /* Returns what na_copy_text would write: the string's own bytes if they will do, else `out`. */
 const char *na_text_within(PyObject *text, char *out, size_t size);
 

@@ -28,11 +28,10 @@ static bool names_script(const char *pattern)
     char file[NA_PATTERN_SIZE], package[2];
     PyObject *script = na_loaded_module("__main__");
     PyObject *globals = script && PyModule_Check(script) ? PyModule_GetDict(script) : NULL;
-    na_copy_entry(globals, "__file__", file, sizeof file);
+    na_copy_module_file(globals, file, sizeof file);
     na_copy_entry(globals, "__package__", package, sizeof package);
     Py_XDECREF(script);
-    const char *slash = strrchr(file, '/');
-    na_subject body = {"", "", "<module>", "__main__", file, slash ? slash + 1 : file};
+    na_subject body = {"", "", "<module>", "__main__", file, na_file_name(file)};
     return !package[0] && na_pattern_fits(pattern, &body) & NA_FITS_SCRIPT;
 }
 

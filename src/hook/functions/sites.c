@@ -2,6 +2,7 @@
 
 #include "hook/delivery/facts.h"
 #include "support/facts.h"
+#include "support/paths.h"
 
 enum {
     BLOCK_SITES = 256
@@ -57,7 +58,8 @@ static const char *path_of_its_own(const na_identity *identity)
 {
     static na_map files_by_path;
     const char *path = identity->path, *file = identity->file;
-    uint64_t own = na_hash_bytes(file, strlen(file)) | 1;
+    char same[sizeof identity->file];
+    uint64_t own = na_hash_bytes(na_path_comparable(file, same, sizeof same), strlen(file)) | 1;
     while (path > file + (file[0] == '/')) {
         uint64_t key = na_hash_bytes(path, strlen(path)), first = na_map_get(&files_by_path, key);
         if (!first)

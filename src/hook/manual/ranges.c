@@ -50,6 +50,7 @@ NA_INLINE void interrupt_line(bool is_over)
 
 static void pop(na_handle *domain, bool is_around_call)
 {
+    NA_KEEP_LAST_ERROR;
     nvtxDomainHandle_t handle = na_handle_introduce(domain);
     if (!is_around_call)
         interrupt_line(false);
@@ -130,6 +131,7 @@ static int send_packed(send_kind kind, na_handle *domain, const na_manual_event 
 
 static int send_event(send_kind kind, na_handle *domain, const na_manual_event *event, na_span *out)
 {
+    NA_KEEP_LAST_ERROR;
     *out = (na_span){0};
     if (event->payload == NULL || na_payload_is_current(domain, event->packed))
         return send_packed(kind, domain, event, event->packed, out);
@@ -155,6 +157,7 @@ int na_send_start(na_handle *domain, const na_manual_event *event, na_span *out)
 
 void na_send_end(na_handle *domain, na_span span)
 {
+    NA_KEEP_LAST_ERROR;
     if (is_live(span))
         na_tool.nvtx.end(na_handle_introduce(domain), span.id);
 }
@@ -173,6 +176,7 @@ static void create_stack_key(void)
 
 NA_COLD static bool grow_stack(push_stack *stack)
 {
+    NA_KEEP_LAST_ERROR;
     static na_os_once_flag once;
     na_os_once(&once, create_stack_key);
     if (has_stack_key)

@@ -1,23 +1,26 @@
 #include <Python.h>
 
 #include "hook/python/jit.h"
+#include "support/os/library.h"
 
 #if PY_MINOR_VERSION == 13
 
-/* Only an interpreter that was built with the JIT has these. NULL stands for no optimiser. */
-__attribute__((weak)) PyAPI_FUNC(PyObject *) _Py_GetOptimizer(void);
-__attribute__((weak)) PyAPI_FUNC(int) _Py_SetTier2Optimizer(PyObject *optimizer);
-
+/* Only an interpreter that was built with the JIT has the two functions, so we cannot link to them.
+ * NULL stands for no optimiser. */
 void na_jit_pause(bool is_paused)
 {
     static PyObject *set_aside;
-    if (!_Py_GetOptimizer || !_Py_SetTier2Optimizer || is_paused == (set_aside != NULL))
+    if (is_paused == (set_aside != NULL))
+        return;
+    PyObject *(*get)(void) = na_os_symbol_beside(Py_None, "_Py_GetOptimizer");
+    int (*set)(PyObject *) = get ? na_os_symbol_beside(Py_None, "_Py_SetTier2Optimizer") : NULL;
+    if (!set)
         return;
     if (is_paused) {
-        set_aside = _Py_GetOptimizer();
-        _Py_SetTier2Optimizer(NULL);
+        set_aside = get();
+        set(NULL);
     } else {
-        _Py_SetTier2Optimizer(set_aside);
+        set(set_aside);
         Py_CLEAR(set_aside);
     }
 }

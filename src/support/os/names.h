@@ -2,6 +2,9 @@
 #ifndef NA_OS_NAMES_H
 #define NA_OS_NAMES_H
 
+#include <stdbool.h>
+
+extern const bool na_os_separates_by_backslash; /* in paths, as well as by `/` */
 extern const char na_os_sqlite_without_locks[]; /* a VFS */
 extern const char na_os_python_module[]; /* the built-in one behind `os` */
 

@@ -12,6 +12,7 @@
 uint32_t na_os_process_id(void);
 uint32_t na_os_thread_id(void);
 bool na_os_thread_is_main(void);
+bool na_os_is_main_thread(uint32_t id);
 
 /* Whether a process of this machine has that id. */
 bool na_os_process_exists(uint32_t id);

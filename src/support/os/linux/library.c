@@ -43,6 +43,13 @@ void *na_os_loaded_symbol(const char *library, const char *name)
     return handle ? dlsym(handle, name) : NULL;
 }
 
+/* What we are linked against is in the default scope. */
+void *na_os_symbol_beside(const void *neighbour, const char *name)
+{
+    (void)neighbour;
+    return dlsym(RTLD_DEFAULT, name);
+}
+
 #ifdef __GLIBC__
 static pid_t forking_process;
 

@@ -1,5 +1,6 @@
 #include "support/os/names.h"
 
+const bool na_os_separates_by_backslash = false;
 const char na_os_sqlite_without_locks[] = "unix-none";
 const char na_os_python_module[] = "posix";
 const char na_os_cuda_driver[] = "libcuda.so.1";

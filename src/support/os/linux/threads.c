@@ -33,7 +33,12 @@ uint32_t na_os_thread_id_of(uintptr_t self)
 
 bool na_os_thread_is_main(void)
 {
-    return na_os_thread_id() == na_os_process_id();
+    return na_os_is_main_thread(na_os_thread_id());
+}
+
+bool na_os_is_main_thread(uint32_t id)
+{
+    return id == na_os_process_id();
 }
 
 bool na_os_process_exists(uint32_t id)

@@ -10,6 +10,8 @@ void *na_os_library_symbol(const char *path, const char *name, const char **fail
     static _Thread_local char reason[512];
     wchar_t wide[4 * MAX_PATH] = L"";
     MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, NA_COUNT(wide) - 1);
+    for (wchar_t *slash = wide; (slash = wcschr(slash, '/'));)
+        *slash = '\\'; /* LoadLibrary asks for that. */
     HMODULE library = LoadLibraryW(wide);
     void *symbol = library ? (void *)GetProcAddress(library, name) : NULL;
     if (!symbol) {
@@ -26,6 +28,15 @@ void *na_os_loaded_symbol(const char *library, const char *name)
 {
     HMODULE loaded = GetModuleHandleA(library);
     return loaded ? (void *)GetProcAddress(loaded, name) : NULL;
+}
+
+void *na_os_symbol_beside(const void *neighbour, const char *name)
+{
+    DWORD how =
+        GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    HMODULE holder;
+    return GetModuleHandleExW(how, neighbour, &holder) ? (void *)GetProcAddress(holder, name)
+                                                       : NULL;
 }
 
 void na_os_skip_exit_handlers_in_forks(void)

@@ -21,6 +21,19 @@
 
 #include <stddef.h>
 
+/* See compiler.h. The functions are declared as in windows.h. */
+__declspec(dllimport) unsigned long GetLastError(void);
+__declspec(dllimport) void SetLastError(unsigned long error);
+
+static inline void na_restore_last_error(const unsigned long *error)
+{
+    SetLastError(*error);
+}
+
+#define NA_KEEP_LAST_ERROR                                                                         \
+    __attribute__((cleanup(na_restore_last_error), unused)) const unsigned long last_error =       \
+        GetLastError()
+
 char *stpcpy(char *to, const char *from);
 char *strndup(const char *text, size_t most);
 void *memmem(const void *bytes, size_t size, const void *part, size_t length);

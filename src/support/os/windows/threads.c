@@ -38,14 +38,28 @@ uint32_t na_os_thread_id_of(uintptr_t self)
 }
 
 /* It is the one that began at the program's entry point. */
-bool na_os_thread_is_main(void)
+static bool is_main(HANDLE thread)
 {
     const char *program = (const char *)GetModuleHandleW(NULL), *start = NULL;
     const IMAGE_NT_HEADERS *headers =
         (const IMAGE_NT_HEADERS *)(program + ((const IMAGE_DOS_HEADER *)program)->e_lfanew);
-    NtQueryInformationThread(GetCurrentThread(), ThreadQuerySetWin32StartAddress, (void *)&start,
-                             sizeof start, NULL);
+    NtQueryInformationThread(thread, ThreadQuerySetWin32StartAddress, (void *)&start, sizeof start,
+                             NULL);
     return start == program + headers->OptionalHeader.AddressOfEntryPoint;
+}
+
+bool na_os_thread_is_main(void)
+{
+    return is_main(GetCurrentThread());
+}
+
+bool na_os_is_main_thread(uint32_t id)
+{
+    HANDLE thread = OpenThread(THREAD_QUERY_INFORMATION, FALSE, id);
+    bool answer = thread && is_main(thread);
+    if (thread)
+        CloseHandle(thread);
+    return answer;
 }
 
 bool na_os_process_exists(uint32_t id)
