@@ -63,6 +63,14 @@ class Settings:
         vars(settings).update(fields)
         return settings
 
+    @staticmethod
+    def address_in(text: str) -> str | None:
+        """Return the channel of encoded settings, which may be of any version, or none at all."""
+        try:
+            return str(unpack(bytes.fromhex(text.partition(":")[2]))["channel"] or "") or None
+        except (EOFError, LookupError, TypeError, ValueError):
+            return None
+
     def publish(self) -> None:
         """Make this process the first of the run, and have every Python that it starts join."""
         self.first = system.pid()

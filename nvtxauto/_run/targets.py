@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nvtxauto._base import VERSION, processes, system
-from nvtxauto._base.channel import ADDRESS_PREFIX, Channel, Settings, listen
+from nvtxauto._base.channel import Channel, Settings, listen
 from nvtxauto._base.errors import Error
 from nvtxauto._base.options import Options
 from nvtxauto._base.text import command_line
@@ -129,7 +129,8 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
         if target:
             return target
         words = [os.path.basename(word) for word in processes.command_of(pid)[:3]]
-        if time.monotonic() > end or not (is_starting or b"nvtxauto" in words):
+        is_starting |= b"nvtxauto" in words or b"nvtxauto.exe" in words
+        if time.monotonic() > end or not is_starting:
             break
         time.sleep(0.05)
     if not processes.is_python(pid):
@@ -148,33 +149,23 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
 
 def _checked(pid: int) -> int:
     """Return the process that `pid` stands for: `top -H` shows the ids of threads."""
-    process, user = processes.process_of(pid), processes.user_of(pid)
+    process = processes.process_of(pid)
     if not process or not system.is_alive(process):
-        raise Error(f"there is no process {pid}: it has ended, or the id is wrong. `ps` lists them")
+        raise Error(
+            f"there is no process {pid}: it has ended, or the id is wrong. "
+            f"{processes.LISTING_COMMAND} lists them"
+        )
     if process == system.pid():
         raise Error(f"process {pid} is this command itself: give the id of the program")
-    if system.own_user() not in (0, user):
-        raise Error(f"process {pid} belongs to another user ({user}): attach as them, or as root")
-    if not processes.shares_namespaces(process):
-        raise Error(f"process {pid} runs in a container: run `nvtxauto attach` inside that")
-    if processes.is_stopped(process):
-        raise Error(f"process {pid} is stopped: continue it first, with `kill -CONT {pid}`")
-    return process
+    if cause := processes.why_out_of_reach(process):
+        raise Error(f"process {pid} {cause}")
+    return processes.behind_launchers(process)
 
 
 def _find_run(pid: int) -> tuple[Target | None, bool]:
     """Also tell whether the process may be about to join a run."""
-    near, has_us = processes.addresses_near(pid), processes.has_loaded_us(pid)
-    listeners = {name: near[name] for name in near if name.startswith(ADDRESS_PREFIX)}
-    for holder in pid, *processes.ancestors_of(pid):
-        files = processes.files_of(holder) if listeners else set()
-        for address in [name for name, listener in listeners.items() if listener in files]:
-            del listeners[address]
-            if found := _ask(address, pid, is_its_own=holder == pid or has_us):
-                return found
-    # The supervisor is no ancestor of a daemon, or of what nsys has started.
-    for address in listeners if has_us else ():
-        if found := _ask(address, pid, is_its_own=False):
+    for address, is_its_own in processes.supervisors_near(pid, processes.ancestors_of(pid)):
+        if found := _ask(address, pid, is_its_own):
             return found
     return None, False
 
@@ -231,8 +222,8 @@ def _remote_exec(pid: int, path: str) -> None:
         getattr(sys, "remote_exec")(pid, path)  # noqa: B009 - it is new in 3.14
     except PermissionError:
         raise Error(
-            f"the system does not let us write to process {pid}. Attach as root, with "
-            f"CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope to 0. Or: {RESTART}"
+            f"the system does not let us write to process {pid}. {processes.HOW_TO_DEBUG}. "
+            f"Or: {RESTART}"
         ) from None
     except (OSError, RuntimeError, ValueError) as error:
         raise Error(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import sys
 
-from nvtxauto._base import VERSION, system
+from nvtxauto._base import VERSION, processes, system
 from nvtxauto._base.channel import Channel
 from nvtxauto._native import _hook
 from nvtxauto._tracing import following, roles, tracer
@@ -19,8 +19,8 @@ __builtins__ = system.UNPATCHED
 _SCRIPT = """\
 import sys
 from _thread import start_new_thread
-from os import getpid, kill, register_at_fork
-
+from os import getpid
+{probe}
 def hurry():
     usual = [sys.getswitchinterval()]
     sys.setswitchinterval(2e-5)
@@ -54,7 +54,7 @@ def load(calm):
 
 def main():
     try:
-        kill({visitor}, 0)
+        probe({visitor})
     except PermissionError:
         pass
     except OSError:
@@ -75,7 +75,7 @@ main()
 def script(address: str, folder: str) -> str:
     """Return what makes a process call `invite`, or leave the cause in a file named by its id."""
     home = system.split(system.PACKAGE)[0]
-    fields = {"version": VERSION, "visitor": system.pid()}
+    fields = {"version": VERSION, "visitor": system.pid(), "probe": processes.PROBE_SOURCE}
     return _SCRIPT.format(address=address, folder=folder, home=home, **fields)
 
 

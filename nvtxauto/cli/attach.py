@@ -44,7 +44,8 @@ def _pid(words: list[str]) -> int:
     if len(words) == 1 and words[0].strip().isdecimal() and 0 < int(words[0][:20]) < 2**31:
         return int(words[0])
     instead = f", not {' '.join(words)!r}" if words else ""
-    raise OptionError(f"give the id of one process, as `ps` or `pgrep -f` shows it{instead}")
+    lister = processes.LISTING_COMMAND
+    raise OptionError(f"give the id of one process, as {lister} shows it{instead}")
 
 
 def _duration(text: object) -> int:

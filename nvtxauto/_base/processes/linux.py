@@ -8,6 +8,7 @@ assert sys.platform == "linux"
 
 from os import lchown
 
+from nvtxauto._base.channel import ADDRESS_PREFIX
 from nvtxauto._base.system import (
     attempt,
     bound,
@@ -24,8 +25,16 @@ from nvtxauto._base.system import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
+LISTING_COMMAND = "`ps` or `pgrep -f`"
+HOW_TO_DEBUG = "Attach as root, with CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope to 0"
+# For a script that runs where nvtxauto is not loaded. `probe` raises OSError unless a process is
+# there: PermissionError if it is another user's.
+PROBE_SOURCE = """\
+from os import kill, register_at_fork
+def probe(process): kill(process, 0)
+"""
 _SPACES = ("pid", "net")
 _LISTENING = b"00010000"  # the flags of such a socket
 
@@ -83,10 +92,6 @@ def give(path: str, process: int) -> None:
         succeeds(bound(lchown), path, user, -1)
 
 
-def is_stopped(process: int) -> bool:
-    return _status_of(process, b"State")[:1] in ([b"T"], [b"t"])
-
-
 def process_of(thread: int) -> int:
     """Thread ids and process ids are of one kind. Return 0 if there is none such."""
     return next(map(int, _status_of(thread, b"Tgid")), 0)
@@ -96,34 +101,58 @@ def program_of(process: int) -> str:
     return link_target(f"/proc/{process}/exe") or ""
 
 
-def addresses_near(process: int) -> dict[str, str]:
-    """Return the addresses that a process could connect to, each with its listener."""
-    rows = (row.split() for row in _account_of(process, "net/unix").splitlines())
-    return {
-        row[7][1:].decode(errors="replace"): f"socket:[{int(row[6])}]"
-        for row in rows
-        if row[7:] and row[7].startswith(b"@") and row[3] == _LISTENING
-    }
-
-
-def files_of(process: int) -> set[str | None]:
-    """Return what its descriptors stand for, as far as we may know."""
-    folder = f"/proc/{process}/fd"
-    return {link_target(f"{folder}/{name}") for name in attempt(names_in, folder) or []}
-
-
-def has_loaded_us(process: int) -> bool:
-    return b"/nvtxauto/_native/_hook." in _account_of(process, "maps")
-
-
-def shares_namespaces(process: int) -> bool:
-    """Tell whether a process has the ids and the addresses of this one, unlike in a container."""
-    pairs = ((identity(f"/proc/{process}/ns/{k}"), identity(f"/proc/self/ns/{k}")) for k in _SPACES)
-    return all(theirs in (None, own) for theirs, own in pairs)
-
-
 def is_python(process: int) -> bool:
     """Tell by the name of its program, or of a library that it has loaded."""
     if split(program_of(process))[1].startswith("python"):
         return True
     return b"/libpython3" in _account_of(process, "maps")
+
+
+# For `nvtxauto attach`
+
+
+def behind_launchers(process: int) -> int:
+    """A launcher becomes its program here."""
+    return process
+
+
+def why_out_of_reach(process: int) -> str | None:
+    """Return the rest of a sentence about the process, with a remedy."""
+    if own_user() not in (0, user := user_of(process)):
+        return f"belongs to another user ({user}): attach as them, or as root"
+    pairs = ((identity(f"/proc/{process}/ns/{k}"), identity(f"/proc/self/ns/{k}")) for k in _SPACES)
+    if any(theirs not in (None, own) for theirs, own in pairs):
+        return "runs in a container: run `nvtxauto attach` inside that"
+    if _status_of(process, b"State")[:1] in ([b"T"], [b"t"]):
+        return f"is stopped: continue it first, with `kill -CONT {process}`"
+    return None
+
+
+def supervisors_near(process: int, ancestors: list[int]) -> Iterator[tuple[str, bool]]:
+    """Yield addresses that may be of the process's run, each with whether that is almost sure."""
+    has_us = b"/nvtxauto/_native/_hook." in _account_of(process, "maps")
+    listeners = _listeners_near(process)
+    for holder in process, *ancestors:
+        files = _files_of(holder) if listeners else set()
+        for address in [name for name, listener in listeners.items() if listener in files]:
+            del listeners[address]
+            yield address, holder == process or has_us
+    # The supervisor is no ancestor of a daemon, or of what nsys has started.
+    for address in listeners if has_us else ():
+        yield address, False
+
+
+def _listeners_near(process: int) -> dict[str, str]:
+    """Return those of our addresses that a process could connect to, each with its listener."""
+    rows = (row.split() for row in _account_of(process, "net/unix").splitlines())
+    return {
+        row[7][1:].decode(errors="replace"): f"socket:[{int(row[6])}]"
+        for row in rows
+        if row[7:] and row[7].startswith(f"@{ADDRESS_PREFIX}".encode()) and row[3] == _LISTENING
+    }
+
+
+def _files_of(process: int) -> set[str | None]:
+    """Return what its descriptors stand for, as far as we may know."""
+    folder = f"/proc/{process}/fd"
+    return {link_target(f"{folder}/{name}") for name in attempt(names_in, folder) or []}

@@ -6,12 +6,23 @@ import sys
 
 assert sys.platform == "win32"
 
-from nvtxauto._base.system import encode, is_alive, plain_path, split
+from nvtxauto._base.channel import VARIABLE, Settings
+from nvtxauto._base.system import encode, is_alive, own_user, plain_path, split
 from nvtxauto._native import _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
+
+LISTING_COMMAND = "`tasklist`"
+HOW_TO_DEBUG = "Attach from a terminal that runs as administrator"
+# As on Linux. Here `os.kill(process, 0)` would send Ctrl-C.
+PROBE_SOURCE = """\
+from _winapi import SYNCHRONIZE, CloseHandle, OpenProcess
+def probe(process): CloseHandle(OpenProcess(SYNCHRONIZE, False, process))
+def register_at_fork(**handlers): pass
+"""
+_LAUNCHERS = ("python.exe", "pythonw.exe", "py.exe", "nvtxauto.exe")
 
 
 def words_in(line: str) -> list[str]:
@@ -68,8 +79,13 @@ def child_lister() -> Callable[[int], list[int]]:
     return lambda process: [c for c in children.pop(process, []) if parent_of(c) == process]
 
 
-def give(path: str, process: int) -> None:
+def user_of(process: int) -> int | None:
     """All processes of a run are of one user here."""
+    return own_user()
+
+
+def give(path: str, process: int) -> None:
+    """It can use all that we can."""
 
 
 def process_of(thread: int) -> int:
@@ -86,10 +102,37 @@ def program_of(process: int) -> str:
     return next(iter(_libraries_of(process)), "")
 
 
-def has_loaded_us(process: int) -> bool:
-    return any("/nvtxauto/_native/_hook." in path.lower() for path in _libraries_of(process))
-
-
 def is_python(process: int) -> bool:
     """Tell by its libraries. The `python.exe` of a venv is none: it starts Python as its child."""
     return any(split(path)[1].lower().startswith("python3") for path in _libraries_of(process)[1:])
+
+
+# For `nvtxauto attach`
+
+
+def behind_launchers(process: int) -> int:
+    """Return the Python that a venv's `python.exe` or the like waits for, or else the process."""
+    if split(program_of(process))[1].lower() not in _LAUNCHERS or is_python(process):
+        return process
+    return next(filter(is_python, map(behind_launchers, child_lister()(process))), process)
+
+
+def why_out_of_reach(process: int) -> str | None:
+    """Return the rest of a sentence about the process, with a remedy."""
+    if _system.parameters_of(process):
+        return None
+    return "belongs to another user, or runs as administrator: attach in the same way"
+
+
+def supervisors_near(process: int, ancestors: list[int]) -> Iterator[tuple[str, bool]]:
+    """Yield addresses that may be of the process's run, each with whether that is almost sure.
+
+    A member has the address in its variables, and a supervisor has a member beneath it.
+    """
+    family, children_of, found = [process], child_lister(), set()
+    for each in family:
+        family += children_of(each)
+        address = Settings.address_in((variables_of(each) or {}).get(VARIABLE, ""))
+        if address and address not in found:
+            found.add(address)
+            yield address, each == process
