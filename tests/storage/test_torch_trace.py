@@ -530,8 +530,12 @@ def test_other_files_are_refused_by_their_cause(save, text, cause):
     assert cause in refusal(save(text))
 
 
-def test_sizes_have_limits(save):
+def test_a_value_has_a_limit(save):
     assert "limit of 16 MiB" in refusal(save(text_of(event("cpu_op", "a" * 17_000_000, 1, 1))))
+
+
+@pytest.mark.linux  # Elsewhere the file would have no hole, and fill the disk.
+def test_a_file_has_a_limit(save):
     with open(path := save(CLEAN), "r+b") as file:
         file.truncate((64 << 30) + 1)
     assert "limit of 64 GiB" in refusal(path)
