@@ -18,6 +18,7 @@ LINUX_ONLY = [
     "nsys",
     "project",
     "pytorch",
+    "views/test_report.py",
 ]
 collect_ignore = LINUX_ONLY if WINDOWS else ["windows"]
 

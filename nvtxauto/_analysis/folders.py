@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 
+from nvtxauto._base import system
 from nvtxauto._base.errors import refuse
 from nvtxauto._base.text import printable
 from nvtxauto._storage import compressed
@@ -25,7 +26,7 @@ def stem_of(path: str) -> str:
     """Return what outputs are named after: `a` for `a.sqlite`, `a.json.gz` or the folder `a`."""
     path = path.rstrip("/")
     if os.path.basename(path) in (".", ".."):
-        return os.path.abspath(path)
+        return system.plain_path(os.path.abspath(path))
     if is_folder_of_traces(path):
         return path
     if path.lower().endswith(compressed.SUFFIXES) and (ending := _ENDING.search(path)):
@@ -34,7 +35,7 @@ def stem_of(path: str) -> str:
 
 
 def is_folder_of_traces(path: str) -> bool:
-    return os.path.isdir(path) and not spools.is_spool(path)
+    return system.kind_of(path) == "folder" and not spools.is_spool(path)
 
 
 def expanded(
@@ -57,14 +58,14 @@ def traces_in(folder: str) -> list[str]:
     """
     forms: dict[str, list[tuple[int, str]]] = {}
     try:
-        names = os.listdir(folder)
+        names = system.names_in(folder)
     except OSError as error:
         refuse(folder, str(error.strerror), "Check the path and its permissions")
     for name in names:
-        path = os.path.join(folder, name)
+        path = system.plain_path(os.path.join(folder, name))
         is_hidden = name.startswith(".") or name.endswith(_OUR_EXPORT)
         if _ENDING.search(name) and not (is_hidden or is_folder_of_traces(path)):
-            changed = os.stat(path).st_mtime_ns if os.path.exists(path) else 0
+            changed = os.stat(system.openable(path)).st_mtime_ns if system.kind_of(path) else 0
             forms.setdefault(_ENDING.sub("", name), []).append((changed, path))
     if not forms:
         remedy = f"Name a trace{printable(spools.example_inside(folder, *_FORMS, '.gz', '.spool'))}"

@@ -67,7 +67,7 @@ def merge(
     shape = make_shape(focus, bottom_up, sort, *switches)
     if isinstance(traces, (str, os.PathLike)):
         traces = [traces]
-    files = folders.expanded(os.fsdecode(trace) for trace in traces)
+    files = folders.expanded(system.plain_path(os.fsdecode(trace)) for trace in traces)
     if not files:
         raise OptionError("there are no traces to merge. Pass the path of each rank's trace.")
     if unknown := set(selection) - set(load.__kwdefaults__ or ()):
@@ -92,7 +92,8 @@ def _local_processes(files: int) -> Executor:
     # Fork is quicker and does not run the main script again, but is not safe beside threads.
     forks = threading.active_count() == 1 and "fork" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("fork" if forks else "spawn")
-    return ProcessPoolExecutor(min(files, system.cores()), context, system.die_at_interrupt)
+    workers = min(files, system.cores(), system.MOST_WORKERS)
+    return ProcessPoolExecutor(workers, context, system.die_at_interrupt)
 
 
 def reduce_trace(path: str, shape: Shape, selection: Mapping[str, Any]) -> Reduced | str:

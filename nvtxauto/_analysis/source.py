@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import stat
@@ -52,7 +53,7 @@ def database_of(path: str, progress: Progress | None, with_counters: bool = True
 def _database_of(
     path: str, scratch: Scratch, progress: Progress | None, with_counters: bool
 ) -> str:
-    if not os.path.isdir(path):
+    if system.kind_of(path) != "folder":
         return _database_of_file(path, path, scratch, progress)
     from nvtxauto._storage import spool as spools
 
@@ -94,7 +95,7 @@ def _database_of_file(path: str, shown: str, scratch: Scratch, progress: Progres
     header, size = _read_header(path)
     if header.startswith(_SQLITE_MAGIC):
         _check_database(shown, header, size)
-        return os.path.realpath(path)
+        return system.real_path(path)
 
     from nvtxauto._nsys import export
     from nvtxauto._storage import compressed
@@ -128,7 +129,7 @@ def _unpack(path: str, scratch: str, progress: Progress | None) -> str:
             file.writelines(chain([first], pieces))
     except OSError as error:
         cause = f"it cannot be unpacked into {os.path.dirname(scratch)}: {error.strerror}"
-        refuse(path, cause, "Set TMPDIR to a folder that has room")
+        refuse(path, cause, f"Set {system.TEMPORARY_VARIABLE} to a folder that has room")
     return target
 
 
@@ -152,18 +153,20 @@ def looks_like_trace(path: str) -> bool:
 
 def _read_header(path: str) -> tuple[bytes, int]:
     try:
-        status = os.stat(path)
+        status = os.stat(system.openable(path))
         if not stat.S_ISREG(status.st_mode):
             refuse(path, "it is not a regular file", "Save the trace to a file, and name that")
-        with open(path, "rb", buffering=0) as file:
+        with open(system.openable(path), "rb", buffering=0) as file:
             return file.read(_HEADER_SIZE), status.st_size
     except FileNotFoundError:
         spool = f"{path}.spool"
         remedy = "Check the path"
-        if os.path.isdir(spool):
+        if system.kind_of(spool) == "folder":
             remedy = f"Its run has not finished, or was killed: name {printable(spool)} instead"
         refuse(path, "there is no such file", remedy)
     except OSError as error:
+        if error.errno == errno.EINVAL:  # as for a `*` that matched nothing, where no name has one
+            refuse(path, "there is no such file", "Check the path")
         refuse(path, str(error.strerror), "Check the path and its permissions")
     except ValueError:
         refuse(path, "that is not a valid file name", "Check the path")
@@ -201,6 +204,9 @@ def _refuse_unless_trace(path: str, header: bytes) -> None:
             + printable(command_line("QdstrmImporter", "-i", path))
         )
         refuse(path, "it is a .qdstrm, which nsys leaves when it lacks its importer", remedy)
+    if header.startswith((b"\xff\xfe", b"\xfe\xff")):
+        remedy = "Windows PowerShell's > writes that. Use the original, or write it again with -o"
+        refuse(path, "it was saved as UTF-16 text", remedy)
     if header[257:262] == b"ustar":
         refuse(path, "it is a tar archive", "Unpack it with tar, and name the trace or the folder")
     if compressed.is_compressed(header):

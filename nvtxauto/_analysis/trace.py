@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nvtxauto._analysis import Progress, StrPath, overlap, source
 from nvtxauto._analysis.facts import Facts
 from nvtxauto._analysis.notes import notes_of
+from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError, refuse
 from nvtxauto._base.notes import distinct
 from nvtxauto._base.options import Options, full_pattern
@@ -127,7 +128,7 @@ def load(
     The other filters take a shell pattern or several.
     `progress(stage, done, total)` is called now and then.
     """
-    given = os.fsdecode(path)
+    given = system.plain_path(os.fsdecode(path))
     first = -_TIME_LIMIT if start is None else _nanoseconds("start", start)
     last = _TIME_LIMIT if end is None else _nanoseconds("end", end)
     if last < first:

@@ -73,7 +73,10 @@ def _table(path: str, text: str) -> dict[str, object]:
     try:
         document = loads(text)
     except (ValueError, RecursionError) as error:
-        raise OptionError(f"{path} is not valid TOML: {error}. Fix it, {_BYPASS}") from None
+        remedy = "Fix it"
+        if "\\" in text and ("scape" in str(error) or "hex" in str(error)):
+            remedy = "Write a path with / or in single quotes"
+        raise OptionError(f"{path} is not valid TOML: {error}. {remedy}, {_BYPASS}") from None
     for tool, tools in document.items():
         if tool.lower() in ("tool", "tools") and isinstance(tools, dict):
             for name, table in tools.items():

@@ -7,7 +7,7 @@ import sys
 from nvtxauto._base import VERSION, config
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.options import OPTIONS, PROFILE, Options, flag
-from nvtxauto._base.text import closest
+from nvtxauto._base.text import closest, words_in
 
 _SHORT = {"o": "--output", "q": "--quiet", "h": "--help", "V": "--version"}
 _PYTHON_FLAGS = "bBdEiIOPsSuvWxX"
@@ -78,10 +78,8 @@ def take(command: str, arguments: list[str]) -> tuple[dict[str, object], list[st
 
 
 def split(text: str) -> list[str]:
-    import shlex
-
     try:
-        return shlex.split(text, comments=True)
+        return words_in(text, comments=True)
     except ValueError as error:
         raise OptionError(f"cannot read the flags {text!r}: {str(error).lower()}") from None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nvtxauto._base.system import UNPATCHED
+from nvtxauto._base.system import SHELL_ESCAPE, UNPATCHED, shell_word
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,18 +50,22 @@ def listed(numbers: Iterable[int], most: int = 8) -> str:
 
 def command_line(*words: str) -> str:
     """Return a command as it is typed in a shell."""
-    return " ".join(
-        word
-        if word and all(c.isascii() and (c.isalnum() or c in "@%+=:,./-_") for c in word)
-        else "'" + word.replace("'", "'\"'\"'") + "'"
-        for word in words
-    )
+    return " ".join(map(shell_word, words))
+
+
+def words_in(text: str, comments: bool = False) -> list[str]:
+    """Split text as a shell does, or raise ValueError. Not for use while a capture is open."""
+    from shlex import shlex
+
+    words = shlex(text, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, SHELL_ESCAPE, "#" * comments
+    return list(words)
 
 
 def closest(word: str, candidates: Iterable[str], least: float = 0.6) -> list[str]:
     """Return up to three other spellings that share the most letters with `word`, in order.
 
-    difflib and shlex are not used here, because a traced program may have no imports left.
+    difflib is not used here, because a traced program may have no imports left.
     """
     places: dict[str, int] = {}
     for at, letter in enumerate(word.lower()):

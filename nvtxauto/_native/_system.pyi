@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Callable
 from types import CodeType
-from typing import Any
+from typing import Any, TypeVar
+
+_Path = TypeVar("_Path")
 
 def now_ns() -> int: ...
 def random_bytes() -> bytes:
@@ -12,6 +14,12 @@ def random_bytes() -> bytes:
 def nap(nanoseconds: int, /) -> None: ...
 def write_error(data: bytes, /) -> None: ...
 def is_locked(path: bytes, /) -> bool: ...
+def openable(path: _Path, /) -> _Path:
+    """Return a path in a form that `open`, `os` and SQLite take however long it is.
+
+    That is for them alone, and not to be shown or added to. All but text is returned as it is.
+    """
+
 def listen(name: str, /) -> int: ...
 def accept(listener: int, /) -> tuple[int, int, bool]:
     """Return a connection, its process and whether to trust it, or raise OSError if none waits."""
@@ -78,6 +86,14 @@ if sys.platform == "linux":
 
 else:
     def host_name() -> str: ...
+    def may_add_files(folder: bytes, /) -> bool: ...
+    def is_open(path: bytes, /) -> bool: ...
+    def console_mode(descriptor: int, added: int = 0, /) -> int | None:
+        """Return a console's flags after trying to add some, or None for anything else."""
+
+    def code_page_of_pipe(descriptor: int, /) -> int:
+        """Return that of this process's console. Or 0, if it has none or this is no pipe."""
+
     def start_child(program: str, command_line: str, /) -> int: ...
     def readable(handles: tuple[int, ...], seconds: float, /) -> list[int]:
         """A negative time has no end. A signal handler's exception ends the wait."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
-from nvtxauto._base.text import closest
+from nvtxauto._base.text import closest, words_in
 from nvtxauto._nsys import command
 
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--wait": "primary"}
@@ -129,7 +128,7 @@ def _split(argument: str) -> list[str]:
     if not re.match(r"\s*(-[\w-]+\s|-\S+\s+-)", argument):
         return [argument.strip()]
     try:
-        return shlex.split(argument)
+        return words_in(argument)
     except ValueError as error:
         raise OptionError(f"--nsys-arg cannot be {argument!r}: {str(error).lower()}") from None
 

@@ -6,6 +6,7 @@ A process has one capture at a time, so its id says which one it closes. Process
 from __future__ import annotations
 
 import _thread
+import os
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -245,10 +246,11 @@ class Regions:
                 self._numbers[first] = number = self._numbers[first] + 1
                 stem = f"{first}.{number}" if number > 1 else first
                 region = Region(self._options, stem, name, nsys)
-                is_free = stem not in self._stems and (self._options.force or not region.files())
+                key = os.path.normcase(stem)  # On some systems `Step` and `step` are one file.
+                is_free = key not in self._stems and (self._options.force or not region.files())
                 if is_free and output.make_new(f"{region.spool}"):
                     break
-            self._stems.add(stem)
+            self._stems.add(key)
             self.all.append(region)
         for earlier in region.files():
             system.remove(earlier)

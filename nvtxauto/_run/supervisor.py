@@ -249,5 +249,6 @@ class Supervisor:
 
 def serve_detached(settings: str) -> None:
     """The entry point of a supervisor that `start.detach` has started."""
+    system.prepare_streams()
     decoded = Settings.decode(settings)
     Supervisor(decoded, system.begin_detached(decoded.channel or "")).serve_detached()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from nvtxauto._base import text
+from nvtxauto._base import system, text
 from nvtxauto._base.errors import refuse
 
 # The module of the standard library that reads a file which begins so.
@@ -24,8 +24,8 @@ def is_compressed(header: bytes) -> bool:
 
 def pieces_of(path: str, progress: Callable[[str, int, int], object] | None) -> Iterator[bytes]:
     """Yield the content of a compressed file, or raise TraceError."""
-    with open(path, "rb") as file:
-        size, header = os.path.getsize(path), file.peek()
+    with open(system.openable(path), "rb") as file:
+        size, header = os.fstat(file.fileno()).st_size, file.peek()
         module = next(name for magic, name in _MODULES.items() if header.startswith(magic))
         limit = min(max(_MOST_GROWTH * size, _ALWAYS_ALLOWED), _MOST_BYTES)
         try:

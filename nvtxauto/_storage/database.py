@@ -19,7 +19,9 @@ def address(path: str, *, writable: bool = False) -> str:
     """
     path = system.real_path(path)
     mode = "nolock=1" if writable else "mode=ro" if system.kind_of(f"{path}-wal") else "immutable=1"
-    return f"file://{quote(system.encode(path))}?{mode}"
+    path = system.openable(path)
+    host = "//" if path.startswith("/") else ""  # A drive would be taken for its name.
+    return f"file:{host}{quote(system.encode(path))}?{mode}"
 
 
 @contextmanager
@@ -33,13 +35,16 @@ def in_one_file(path: str) -> Iterator[str]:
     try:
         with (
             closing(sqlite3.connect(address(path), uri=True)) as database,
-            closing(sqlite3.connect(whole)) as copy,
+            closing(sqlite3.connect(system.openable(whole))) as copy,
         ):
             database.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")
         yield whole
     except sqlite3.Error as error:
-        remedy = "Close the program that writes it, or set TMPDIR to a folder that has room"
+        remedy = (
+            "Close the program that writes it, "
+            f"or set {system.TEMPORARY_VARIABLE} to a folder that has room"
+        )
         refuse(path, f"it cannot be copied with its -wal file: {error}", remedy)
     finally:
         system.remove_tree(folder)

@@ -23,7 +23,9 @@ def claim(
     with one that ends in a slash, the trace takes the next free number. `beside` lists the
     suffixes of other files that will be written next to it.
     """
+    path = path and system.plain_path(path)
     try:
+        _check_way(path or ".")
         if path is None or (path.endswith("/") and not directory):
             system.make_folders(path or ".")
             return _claim_numbered(system.real_path(path or ".").rstrip("/"), directory, beside)
@@ -48,7 +50,8 @@ def stem_for(region: str) -> str:
     import re
 
     plain = re.sub(r"[^\w.+=@,-]+", "_", region).lstrip(".-")
-    return plain.encode()[:_LONGEST_STEM].decode(errors="ignore") or "region"
+    stem = plain.encode()[:_LONGEST_STEM].decode(errors="ignore")
+    return system.legal_name(stem or "region")
 
 
 def beside_report(path: str) -> str:
@@ -87,10 +90,16 @@ def expand(pattern: str, pid: int = 0) -> str:
         from os.path import expanduser
 
         path = expanduser(path)
+    path = system.plain_path(path)
     if "%" in system.split(pattern)[0]:
         # If this fails, `claim` meets the same cause, and names it.
         system.succeeds(system.make_folders, system.split(path)[0])
     return path
+
+
+def _check_way(path: str) -> None:
+    if obstacle := system.obstacle_to_writing(path):
+        raise TraceError(f"cannot write {path}: {obstacle}")
 
 
 def _companions(output: str, beside: tuple[str, ...]) -> list[str]:
@@ -145,6 +154,8 @@ def _claim_file(output: str, force: bool, beside: tuple[str, ...]) -> None:
             raise TraceError(f"{path} is not a regular file: {_ELSEWHERE}")
         if kind and not force:
             raise TraceError(f"{path} exists: pass --force to replace it, or {_ELSEWHERE}")
+        if path != output:
+            _check_way(path)
     if not system.kind_of(folder := system.split(output)[0]):
         raise TraceError(f"cannot write {output}: create {folder} first, or {_ELSEWHERE}")
     spool = spool_of(output)

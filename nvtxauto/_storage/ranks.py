@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Mapping
 from contextlib import closing
 
+from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
 from nvtxauto._base.text import printable
 from nvtxauto._storage import counters
@@ -73,7 +74,7 @@ def drop_ranges(trace: str, pids: Collection[int]) -> None:
     for table in ("NVTX_EVENTS", counters.DATA, counters.EVENTS) if pids else ():
         rows = f"FROM {table} WHERE {conditions[table]}"
         if first_value(trace, f"SELECT 1 {rows}"):
-            with closing(sqlite3.connect(trace)) as database, database:
+            with closing(sqlite3.connect(system.openable(trace))) as database, database:
                 database.execute(f"DELETE {rows}")
 
 

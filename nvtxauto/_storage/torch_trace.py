@@ -91,7 +91,8 @@ def convert(
     except (system.Failure, sqlite3.OperationalError) as error:
         cause = f"its conversion could not be written to {system.split(output)[0]}"
         reason = getattr(error, "strerror", error)
-        refuse(shown, f"{cause}: {reason}", "Make room there, or set TMPDIR to another folder")
+        remedy = f"Make room there, or set {system.TEMPORARY_VARIABLE} to another folder"
+        refuse(shown, f"{cause}: {reason}", remedy)
     finally:
         if not is_whole:
             system.succeeds(system.remove, output)

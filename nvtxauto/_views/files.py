@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
 
 
@@ -16,22 +16,24 @@ def replacing(path: str) -> Iterator[BinaryIO]:
 
     A pipe or a device, such as /dev/stdout, is written directly.
     """
-    # A name that ends in a slash is opened too, to be refused: realpath would make it a file's.
-    special = path.endswith("/") or (os.path.exists(path) and not os.path.isfile(path))
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".nvtxauto-{os.urandom(6).hex()}")
+    kind = system.kind_of(path)
+    if kind == "folder" or path.endswith("/"):
+        raise TraceError(f"cannot write {path}: it is a directory. Name a file.")
+    special = kind == "other"
+    if not special and (obstacle := system.obstacle_to_writing(path)):
+        raise TraceError(f"cannot write {path}: {obstacle}.")
+    target = system.real_path(path)
+    draft = f"{system.split(target)[0].rstrip('/')}/.nvtxauto-{system.random_word()[:12]}"
     try:
-        with open(path if special else draft, "wb") as file:
+        with open(system.openable(path if special else draft), "wb") as file:
             yield file
         if not special:
-            os.replace(draft, target)
-    except BrokenPipeError:
-        raise
+            system.rename(draft, target)
     except OSError as error:
-        raise TraceError(
-            f"cannot write {path}: {error.strerror}. "
-            "Choose a file in a folder that exists, is writable and has room."
-        ) from None
+        if special and system.is_broken_pipe(error):
+            raise
+        remedy = "Choose a file in a folder that exists, is writable and has room"
+        remedy = "Close it there" if error.errno == system.BUSY else remedy
+        raise TraceError(f"cannot write {path}: {error.strerror}. {remedy}.") from None
     finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+        system.succeeds(system.remove, draft)

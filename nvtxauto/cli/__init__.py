@@ -42,9 +42,12 @@ examples:
 def main() -> int:
     """Run the subcommand that `sys.argv` names, and return the exit status."""
     try:
+        from nvtxauto._base import system  # It has C code, which may not load.
+
         command, arguments = _split(sys.argv[1:])
-        if sys.stdout is None and command not in ("run", "exec"):
-            sys.stdout = open(os.devnull, "w")
+        if command not in ("run", "exec"):  # Their streams may become the program's.
+            sys.stdout = sys.stdout or open(os.devnull, "w")
+            system.prepare_streams()
         outcome = __import__(f"nvtxauto.cli.{command}", fromlist=["main"]).main(arguments)
         if isinstance(outcome, int):
             if sys.stdout is not None:
@@ -56,12 +59,13 @@ def main() -> int:
     except OSError as error:
         # Python's own last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        if isinstance(error, BrokenPipeError):
+        if system.is_broken_pipe(error):
             return 0  # The reader has left, as `head` does.
         print(f"nvtxauto: {_describe(error)}", file=sys.stderr)
         return 2
     except ImportError as error:
-        if "nvtxauto._native" not in (error.name or "") and "_native/" not in (error.path or ""):
+        is_ours = "nvtxauto._native" in (error.name or "")
+        if not is_ours and f"_native{os.sep}" not in (error.path or ""):
             raise
         remedy = "Reinstall nvtxauto with this Python's pip, and --force-reinstall"
         print(f"nvtxauto: its C code does not load: {error}. {remedy}", file=sys.stderr)
@@ -75,13 +79,13 @@ def main() -> int:
 
 def _describe(error: OSError) -> str:
     """Code that writes to a file of its own reports its failures, so these are of stdout."""
-    from nvtxauto._base.system import NO_ROOM
+    from nvtxauto._base import system
     from nvtxauto._base.text import printable
 
-    if error.filename is None and error.errno in NO_ROOM:
+    if error.filename is None and error.errno in system.NO_ROOM:
         return f"cannot write to stdout: {error.strerror}. Send it elsewhere, or make room"
     place = "" if error.filename is None else f"{printable(str(error.filename))}: "
-    remedy = "Check that the output and TMPDIR can be written and have room"
+    remedy = f"Check that the output and {system.TEMPORARY_VARIABLE} can be written and have room"
     return f"{place}{error.strerror or error}. {remedy}"
 
 
@@ -97,7 +101,7 @@ def _split(arguments: list[str]) -> tuple[str, list[str]]:
             return _split([arguments[1], "--help"])
         print(_OVERVIEW, file=sys.stdout if first else sys.stderr)
         sys.exit(0 if first else 2)
-    if first.startswith("-") or "." in first or "/" in first:
+    if first.startswith("-") or "." in first or "/" in first or os.sep in first:
         return "run", arguments
     raise OptionError(_unknown_command(first))
 

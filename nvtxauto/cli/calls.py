@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("trace", metavar="TRACE", help=reading.TRACE_HELP)
+    add("trace", type=reading.one_path, metavar="TRACE", help=reading.TRACE_HELP)
     add("function", metavar="FUNC", help="a function, as for --window, or the name of a range")
     add("--slowest", type=numbers.positive, metavar="N", help="list the N longest calls")
     add("-f", "--format", choices=("text", "csv", "json"), default="text")

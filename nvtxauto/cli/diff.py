@@ -7,7 +7,7 @@ import json
 import sys
 
 from nvtxauto._analysis.diff import diff
-from nvtxauto._base import numbers
+from nvtxauto._base import numbers, system
 from nvtxauto._views.terminal import styled
 from nvtxauto._views.terminal.diff import JSON_CHANGES, TEXT_CHANGES, diff_data, diff_lines
 from nvtxauto.cli import reading
@@ -19,8 +19,8 @@ def _parser() -> argparse.ArgumentParser:
         "Compare two traces by call path, and list the largest changes first.",
     )
     add = parser.add_argument
-    add("before", metavar="BEFORE")
-    add("after", metavar="AFTER")
+    add("before", metavar="BEFORE", type=reading.one_path)
+    add("after", metavar="AFTER", type=reading.one_path)
     add("-f", "--format", choices=("text", "json"), default="text")
     add(
         "--fail-above",
@@ -62,8 +62,8 @@ def main(arguments: list[str]) -> int:
     try:
         styled.write(sys.stdout, text + "\n")
         sys.stdout.flush()
-    except BrokenPipeError:
-        if not failed:
+    except OSError as error:
+        if not (failed and system.is_broken_pipe(error)):
             raise
         # `| head` must not turn a failure into a pass, nor Python's last flush change the status.
         sys.stdout = None

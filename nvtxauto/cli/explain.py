@@ -22,7 +22,9 @@ def _parser() -> argparse.ArgumentParser:
         "Say where each GPU's time went, which code keeps it waiting, and what to change. "
         "Several traces are taken as the ranks of one job.",
     )
-    parser.add_argument("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
+    parser.add_argument(
+        "traces", nargs="+", action=reading.Paths, metavar="TRACE", help=reading.TRACE_HELP
+    )
     parser.add_argument("-f", "--format", choices=("text", "json"), default="text")
     reading.add_raw_flag(parser, "go by")
     return parser

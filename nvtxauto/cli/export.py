@@ -10,6 +10,7 @@ from typing import BinaryIO
 from nvtxauto._analysis import folders, source
 from nvtxauto._analysis.reports import PAGE_REPORTS, check_name, parts_for
 from nvtxauto._analysis.trace import COUNTERS, FOR_TREES, RANGES, TABLES
+from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.text import printable
 from nvtxauto._views.exports import trace as writers
@@ -36,11 +37,12 @@ def _parser() -> argparse.ArgumentParser:
         "several traces gets a section.",
     )
     add = parser.add_argument
-    add("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
+    add("traces", nargs="+", action=reading.Paths, metavar="TRACE", help=reading.TRACE_HELP)
     add("--to", choices=_FORMATS, type=str.lower, help="default: by the suffix of FILE, else html")
     add(
         "-o",
         "--output",
+        type=system.plain_path,
         metavar="FILE",
         help="the file to write or replace, or - for stdout (default: named after the trace)",
     )
@@ -68,15 +70,15 @@ def main(arguments: list[str]) -> int:
     stem = os.path.basename(folders.stem_of(options.traces[0]))
     output = options.output or stem + suffixes[0]
     if output == "-":
-        if sys.stdout.isatty():
+        if system.is_terminal(1):
             raise OptionError("-o - would fill the terminal. Pipe it to a program, or name a file.")
         _export(name, options, sys.stdout.buffer, os.getcwd())
         return 0
 
-    _protect_traces(output, options.traces)
     with replacing(output) as file:
+        _protect_traces(output, options.traces)
         _export(name, options, file, os.path.dirname(os.path.abspath(output)))
-    size = os.path.getsize(output)
+    size = os.path.getsize(system.openable(output))
     if name == "speedscope" and size > _SPEEDSCOPE_BYTES:
         advice = "That is more than speedscope opens: export a part with --start and --end."
     amount = f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
@@ -97,8 +99,8 @@ def _format_by_suffix(output: str | None) -> str:
 
 def _protect_traces(output: str, traces: list[str]) -> None:
     """An export can be made again, so it may be replaced. A trace cannot."""
-    if os.path.isfile(output) and os.access(output, os.R_OK):
-        is_input = any(os.path.exists(path) and os.path.samefile(path, output) for path in traces)
+    if system.kind_of(output) == "file" and os.access(system.openable(output), os.R_OK):
+        is_input = system.identity(output) in map(system.identity, traces)
         if is_input or source.looks_like_trace(output):
             raise OptionError(
                 f"{printable(output)} is a trace or a database. Give -o another name."

@@ -10,6 +10,7 @@ from typing import Any
 from nvtxauto._analysis import folders
 from nvtxauto._analysis.notes import counted
 from nvtxauto._analysis.trace import FOR_TREES, Trace, load
+from nvtxauto._base import system
 from nvtxauto._base.text import printable
 from nvtxauto._views.terminal.progress import terminal_progress
 
@@ -24,6 +25,25 @@ _PATTERNS = {
     "exclude_domain": "leave out the ranges of this domain",
     "exclude_category": "leave out the ranges of this category",
 }
+
+
+class Paths(argparse.Action):
+    """Stores the paths that some words stand for."""
+
+    def __call__(
+        self, _: object, options: argparse.Namespace, words: Any, flag: Any = None
+    ) -> None:
+        setattr(options, self.dest, [path for word in words for path in system.files_named(word)])
+
+
+def one_path(word: str) -> str:
+    """Return the path that a word stands for."""
+    path, *others = system.files_named(word)
+    if others:
+        raise argparse.ArgumentTypeError(
+            f"{printable(word)} matches {len(others) + 1:,} files: name one, or a folder of ranks"
+        )
+    return path
 
 
 def new_parser(command: str, description: str, **more: Any) -> argparse.ArgumentParser:

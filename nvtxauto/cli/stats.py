@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -12,8 +11,9 @@ from typing import NamedTuple
 from nvtxauto._analysis import Progress, folders, overlap, reports
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
+from nvtxauto._base import system
 from nvtxauto._base.errors import Error, OptionError, TraceError
-from nvtxauto._base.text import printable
+from nvtxauto._base.text import command_line, printable
 from nvtxauto._views.files import replacing
 from nvtxauto._views.terminal.progress import terminal_progress
 from nvtxauto._views.terminal.table import ALIGNED, FORMATS, Format, write
@@ -41,7 +41,8 @@ class Job(NamedTuple):
     def path(self) -> str:
         suffix = "txt" if self.format.name in ALIGNED else self.format.name
         name, *options = self.report.split(":")
-        return f"{self.output}_{'_'.join([name + self.filter, *options])}.{suffix}"
+        rest = "_".join([name + self.filter, *options])
+        return system.plain_path(self.output) + system.legal_name(f"_{rest}.{suffix}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("trace", metavar="TRACE", help=reading.TRACE_HELP)
+    add("trace", type=reading.one_path, metavar="TRACE", help=reading.TRACE_HELP)
     for *flags, meaning in (
         ("-r", "--report", "a comma-separated list (default: nvtx_sum and the CUDA summaries)"),
         ("-f", "--format", "column, table, csv, tsv, json or xlsx; a list gives one per report"),
@@ -67,7 +68,12 @@ def _parser() -> argparse.ArgumentParser:
     add("-q", "--quiet", action="store_true", help="print nothing but the reports and errors")
     for flag, meaning in _SWITCHES.items():
         add(flag, nargs="?", type=str.lower, choices=("true", "false"), help=meaning)
-    add("--sqlite", metavar="FILE", help="where the export of a .nsys-rep is, or is to go")
+    add(
+        "--sqlite",
+        type=system.plain_path,
+        metavar="FILE",
+        help="where the export of a .nsys-rep is, or is to go",
+    )
     return parser
 
 
@@ -193,7 +199,7 @@ def _run(jobs: list[Job], trace: Trace, options: argparse.Namespace) -> int:
     status, separator = 0, b""
     for job in jobs:
         try:
-            if job.to_file and os.path.lexists(job.path) and options.force_overwrite != "true":
+            if job.to_file and system.is_taken(job.path) and options.force_overwrite != "true":
                 raise OptionError(f"{printable(job.path)} exists: --force-overwrite replaces it")
             with terminal_progress() as progress:
                 table = reports.make_report(trace, job.report, job.format.unit, progress)
@@ -239,13 +245,17 @@ def _pipe(table: Table, job: Job) -> None:
 
     words = job.output[1:].split()
     if not words:
-        raise OptionError("-o @ needs a command, such as -o '@grep cudaFree'")
+        raise OptionError(f"-o @ needs a command, such as -o {command_line('@grep cudaFree')}")
     try:
         process = subprocess.Popen(words, stdin=subprocess.PIPE)
     except OSError as error:
         raise OptionError(f"cannot run {words[0]!r}: {error.strerror}. Check -o") from None
-    with process, contextlib.suppress(BrokenPipeError):
+    with process:
         assert process.stdin is not None
-        write(table, process.stdin.fileno(), job.format)
+        try:
+            write(table, process.stdin.fileno(), job.format)
+        except OSError as error:
+            if not system.is_broken_pipe(error):
+                raise
     if process.returncode:
         raise Error(f"{words[0]!r} exited with status {process.returncode}")

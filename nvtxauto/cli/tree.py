@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         "of one job, and compared.",
     )
     add = parser.add_argument
-    add("traces", nargs="+", metavar="TRACE", help=reading.TRACE_HELP)
+    add("traces", nargs="+", action=reading.Paths, metavar="TRACE", help=reading.TRACE_HELP)
     add("-f", "--format", choices=("text", "csv", "json"), default="text")
     add("--depth", type=numbers.positive, metavar="N", help="show N levels")
     add(

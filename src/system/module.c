@@ -64,6 +64,16 @@ static PyObject *is_locked(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBool_FromLong(is_kept);
 }
 
+static PyObject *openable(PyObject *Py_UNUSED(module), PyObject *path)
+{
+    const char *text = PyUnicode_Check(path) ? PyUnicode_AsUTF8(path) : NULL;
+    PyErr_Clear(); /* Only the system knows what to make of a name that is not text. */
+    char *spelled = text ? na_os_file_long_path(text) : NULL;
+    PyObject *result = spelled ? PyUnicode_FromString(spelled) : Py_NewRef(path);
+    free(spelled);
+    return result;
+}
+
 static PyObject *listen_at(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *name;
@@ -158,6 +168,7 @@ static PyMethodDef functions[] = {
     {"listen", listen_at, METH_VARARGS, NULL},
     {"nap", nap, METH_VARARGS, NULL},
     {"now_ns", now_ns, METH_NOARGS, NULL},
+    {"openable", openable, METH_O, NULL},
     {"random_bytes", random_bytes, METH_NOARGS, NULL},
     {"receive", receive_message, METH_VARARGS, NULL},
     {"send", send_message, METH_VARARGS, NULL},

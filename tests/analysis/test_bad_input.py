@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import resource
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from made_traces import Made, random_trace
 
 import nvtxauto
 from nvtxauto._analysis.reports import REPORTS
-from support import cli
+from support import WINDOWS, cli
 
 
 def change(path, *statements):
@@ -39,13 +38,20 @@ def generate(path, count, start, end):
 
 def capped(*arguments, cwd, **options):
     def cap():
+        import resource
+
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
-    return cli(*arguments, cwd=cwd, preexec_fn=cap, **options)
+    return cli(*arguments, cwd=cwd, preexec_fn=None if WINDOWS else cap, **options)
 
 
-@pytest.mark.parametrize("name", ["a?b#c%41.db", "file:x", ":memory:", "caf\u00e9 'x'", "\udcff"])
+NAMES = ["a#c%41.db", "caf\u00e9 'x'"] + (
+    [] if WINDOWS else ["a?b", "file:x", ":memory:", "\udcff"]
+)
+
+
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("journal", ["DELETE", "WAL"])
 def test_any_name_is_read_and_left_unchanged(tmp_path, monkeypatch, name, journal):
     path = change(small(tmp_path / "t"), f"PRAGMA journal_mode = {journal}").rename(tmp_path / name)
@@ -90,7 +96,7 @@ DAMAGE = {
     "no such file": lambda path: None,
     "it is empty": lambda path: path.touch(),
     "directory": lambda path: path.mkdir(),
-    "not a regular file": os.mkfifo,
+    **({} if WINDOWS else {"not a regular file": os.mkfifo}),
     "neither a SQLite": lambda path: path.write_text("Time (%),Total Time (ns)\n"),
     "unzstd": lambda path: path.write_bytes(b"\x28\xb5\x2f\xfd" + bytes(99)),
     "database of nvprof": lambda path: change(
@@ -176,12 +182,14 @@ def test_a_name_of_one_megabyte(tmp_path):
     made.save(tmp_path / "t")
     assert "n" * 2**20 in capped("stats", "t", "-fcsv", cwd=tmp_path).stdout
     assert len(capped("stats", "t", cwd=tmp_path).stdout) < 1000
-    piped = capped("stats", "t", "-rnvtxpptrace", "-o", "@head -c 9", cwd=tmp_path)
+    head = f"@{sys.executable} -c __import__('sys').stdout.write(open(0).read(9))"
+    piped = capped("stats", "t", "-rnvtxpptrace", "-o", head, cwd=tmp_path)
     assert piped.stdout == "Start (ns"
 
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("report", ["nvtx_sum", "nvtx_pushpop_trace"])
+@pytest.mark.linux
 def test_a_range_takes_64_bytes_or_fewer(tmp_path, report):
     """The rows are in reverse, which is the most that sorting can need."""
     code = (

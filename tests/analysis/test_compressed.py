@@ -6,7 +6,6 @@ import io
 import lzma
 import os
 import random
-import resource
 import shlex
 import shutil
 import tarfile
@@ -45,7 +44,7 @@ def content(path):
 def refusal(path):
     with pytest.raises(nvtxauto.TraceError) as caught:
         nvtxauto.load(path)
-    assert str(caught.value).startswith(f"cannot read {path}: ")
+    assert str(caught.value).startswith(f"cannot read {path.as_posix()}: ")
     return str(caught.value)
 
 
@@ -99,7 +98,10 @@ def test_unpacking_stops_at_the_limit(trace, scratch):
     assert "more than 500 MB" in refusal(trace)
 
 
+@pytest.mark.linux
 def test_a_temporary_folder_without_room(trace, scratch):
+    import resource
+
     def cap():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 

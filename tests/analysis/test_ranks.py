@@ -140,6 +140,7 @@ def test_bad_input(sketch, tmp_path):
 
 
 @pytest.mark.parametrize("files", [("idle", "busy"), ("busy", "busy1", "busy2", "busy3")])
+@pytest.mark.linux
 def test_ctrl_c_ends_busy_and_idle_workers_without_a_word(files):
     program = """if True:
         import os, signal, sys, time
@@ -171,6 +172,7 @@ def test_ctrl_c_ends_busy_and_idle_workers_without_a_word(files):
                 os.killpg(job.pid, signal.SIGKILL)
 
 
+@pytest.mark.linux
 def test_a_malformed_dask_address(tmp_path):
     pytest.importorskip("distributed")
     result = cli("tree", "a", "--dask", "tcp://127.0.0.1:port", cwd=tmp_path, status=2)
@@ -178,6 +180,7 @@ def test_a_malformed_dask_address(tmp_path):
     assert "tcp://HOST:8786" in result.stderr
 
 
+@pytest.mark.linux
 def test_64_traces_on_a_dask_cluster(sketch, tmp_path):
     distributed = pytest.importorskip("distributed")
     traces = job(sketch, *(55 if rank == 37 else 10 + rank % 3 for rank in range(64)))

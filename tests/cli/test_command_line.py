@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from run.traces import calls
@@ -13,9 +14,10 @@ from nvtxauto._base import flags
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.options import OPTIONS, Options
 from nvtxauto.cli import COMMANDS
-from support import ROOT, cli, write
+from support import ROOT, WINDOWS, cli, write
 
 CODE = ["-c", "def work(): pass\nwork()"]
+TRUE = ["cmd", "/c", "exit"] if WINDOWS else ["true"]
 
 
 @pytest.fixture
@@ -94,9 +96,11 @@ def test_help_and_version(tmp_path):
         ("-o old.sqlite s.py", "--force"),
         ("-o old.sqlite --force missing.py", "No such file"),
         ("-o no/t.sqlite s.py", "create"),
-        ("-o s.py/t.sqlite s.py", "Not a directory"),
+        ("-o s.py/t.sqlite s.py", "cannot write" if WINDOWS else "Not a directory"),
         ("-o . s.py", "is a directory"),
-        ("-o pipe --force s.py", "not a regular file"),
+        ("-o NUL s.py", "for a device")
+        if WINDOWS
+        else ("-o pipe --force s.py", "not a regular file"),
         ("-o 100%.sqlite s.py", "stray %"),
         ("-o %q{NOT_SET_HERE} s.py", "NOT_SET_HERE"),
         ("-o . --capture manual s.py", "not empty"),
@@ -105,7 +109,7 @@ def test_help_and_version(tmp_path):
 def test_a_refusal_is_one_line_and_harms_nothing(tmp_path, words, message):
     write(tmp_path / "s.py", "print('ran')")
     write(tmp_path / "old.sqlite", "old")
-    os.mkfifo(tmp_path / "pipe")
+    (Path.touch if WINDOWS else os.mkfifo)(tmp_path / "pipe")
     assert message in refusal(*words.split(), cwd=tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["old.sqlite", "pipe", "s.py"]
     assert (tmp_path / "old.sqlite").read_text() == "old"
@@ -130,8 +134,8 @@ def test_placeholders_and_folders(tmp_path):
 
 def test_force_replaces_a_trace_and_a_dead_spool(tmp_path):
     write(tmp_path / "t.sqlite", "old")
-    crash = "import os, signal\ndef doomed(): os.kill(os.getppid(), 9), signal.pause()\ndoomed()"
-    cli("-o", "t.sqlite", "--force", "-c", crash, cwd=tmp_path, status=-9)
+    crash = "import os, time\ndef doomed(): os.kill(os.getppid(), 9), time.sleep(99)\ndoomed()"
+    cli("-o", "t.sqlite", "--force", "-c", crash, cwd=tmp_path, status=9 if WINDOWS else -9)
     assert (tmp_path / "t.sqlite").read_text() == "old"
     (tmp_path / "t.sqlite").unlink()
     assert "nvtxauto recover" in refusal("-o", "t.sqlite", *CODE, cwd=tmp_path)
@@ -235,8 +239,10 @@ def test_flags_win_over_the_nearest_configuration(parse, tmp_path):
         ("[nvtxauto]\nquiet = true", "write the table as"),
         ("[tool.nvtxauto]\nexclude = " + "[" * 5000, "not valid TOML"),
         ("#" * 1_000_001, "limit of 1 MB"),
+        ('[tool.nvtxauto]\noutput = "C:\\Users\\t.db"', "with / or in single quotes"),
+        ('[tool.nvtxauto]\noutput = "D:\\data\\t.db"', "with / or in single quotes"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_configuration_is_named(parse, tmp_path, text, message):
     write(tmp_path / "pyproject.toml", text)
@@ -253,7 +259,7 @@ def test_configuration_reaches_the_run(tmp_path):
 
 
 def test_flags_that_defeat_the_run_are_named(tmp_path):
-    said = cli("exec", "--no-children", "--nsys-arg=-t=cuda", "--", "true", cwd=tmp_path).stderr
+    said = cli("exec", "--no-children", "--nsys-arg=-t=cuda", "--", *TRUE, cwd=tmp_path).stderr
     assert "no ranges: with --no-children" in said
     assert "--nsys-arg has no effect without --nsys" in said
 
@@ -261,5 +267,5 @@ def test_flags_that_defeat_the_run_are_named(tmp_path):
 def test_modules_in_the_current_folder_are_for_the_program_only(tmp_path):
     for name in "signal", "shutil":
         write(tmp_path / f"{name}.py", "print('mine')")
-    assert cli("exec", "-q", "--", "true", cwd=tmp_path).stdout == ""
+    assert cli("exec", "-q", "--", *TRUE, cwd=tmp_path).stdout == ""
     assert cli("-q", "-c", "import shutil", cwd=tmp_path).stdout == "mine\n"

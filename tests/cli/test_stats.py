@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -137,8 +136,9 @@ def test_names_stay_text(stats, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["csv", "tsv", "json"])
+@pytest.mark.linux
 def test_no_escape_reaches_a_terminal(tmp_path, format):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     command = [sys.executable, "-m", "nvtxauto", "stats", hostile(tmp_path / "t"), "-f", format]
     subprocess.run([*command, "-rgpukernsum"], stdout=theirs, check=True, timeout=60)
     shown = b""
@@ -182,6 +182,7 @@ def test_head_ends_it_quietly(long_trace):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@pytest.mark.linux
 def test_ctrl_c_while_the_reader_of_stdout_is_stuck(long_trace):
     def hear_sigint():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -192,16 +193,18 @@ def test_ctrl_c_while_the_reader_of_stdout_is_stuck(long_trace):
         assert (job.wait(60), job.stderr.read()) == (130, b"")
 
 
+@pytest.mark.linux
 def test_a_full_disk(long_trace):
     with open("/dev/full", "w") as full, nested_report(long_trace, "-fcsv", stdout=full) as process:
         assert b"cannot write to stdout: No space left" in process.stderr.read()
         assert process.wait() == 2
 
 
+@pytest.mark.linux
 def test_progress_shows_on_a_terminal_and_is_wiped(monkeypatch):
     with progress.terminal_progress() as show:
         assert show is None
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     with open(theirs, "w") as terminal, monkeypatch.context() as patch:

@@ -70,6 +70,7 @@ def test_a_stream_outlives_its_trace(long_path):
     assert whole["id"].to_pylist() == list(range(1, 70_001))
 
 
+@pytest.mark.linux
 def test_pandas_polars_and_duckdb(long_path):
     polars, duckdb = pytest.importorskip("polars"), pytest.importorskip("duckdb")
     pytest.importorskip("pandas")
@@ -81,6 +82,7 @@ def test_pandas_polars_and_duckdb(long_path):
     assert duckdb.sql(pairs).fetchall() == [(35_000,)]
 
 
+@pytest.mark.linux
 def test_an_empty_table_keeps_its_columns(long_path):
     pytest.importorskip("pandas")
     frame = nvtxauto.load(long_path).report("nvtx_startend_sum").to_pandas()

@@ -48,6 +48,7 @@ def test_our_trace_gains_no_domain_and_no_thread(ours):
 
 
 @pytest.mark.parametrize("version", ["2026.1", "2025.4", "2024.3"])
+@pytest.mark.linux
 def test_nsys_gives_the_same_reports_of_its_export(version, tmp_path):
     nsys = find_nsys(version)
     write(tmp_path / "main.py", "def work(): pass\nwork()\n")

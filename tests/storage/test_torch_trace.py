@@ -210,6 +210,7 @@ def test_nsys_reads_the_export(real, nsys, tmp_path, name, expected):
     assert all(text in theirs for text in expected)
 
 
+@pytest.mark.linux
 def test_a_trace_of_the_installed_pytorch(tmp_path):
     if not find_spec("torch"):
         pytest.skip("PyTorch is not installed")

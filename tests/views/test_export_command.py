@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import sqlite3
 import sys
 from contextlib import closing
@@ -50,8 +49,12 @@ def test_filters_apply_and_a_dash_means_stdout(trace, tmp_path):
         (["run.sqlite", "-o", "out.txt"], "Add --to"),
         (["run.sqlite", "--to", "html", "-o", "run.sqlite"], "is a trace"),
         (["run.sqlite", "-o", "missing/out.html"], "cannot write missing/out.html"),
-        (["run.sqlite", "--to", "html", "-o", "."], "Is a directory"),
-        (["run.sqlite", "--to", "perfetto", "-o", "/dev/full"], "No space left"),
+        (["run.sqlite", "--to", "html", "-o", "."], "it is a directory"),
+        pytest.param(
+            ["run.sqlite", "--to", "perfetto", "-o", "/dev/full"],
+            "No space left",
+            marks=pytest.mark.linux,
+        ),
         (["run.sqlite", "run.sqlite", "--to", "pstats"], "holds one trace"),
         (["run.sqlite", "--to", "perfetto", "-r", "nvtx_sum"], "has no tables"),
         (["run.sqlite", "-r", "nvtx_summ"], "nvtx_sum"),
@@ -68,7 +71,10 @@ def test_refusal_names_its_cause_and_leaves_nothing(trace, tmp_path, arguments, 
     assert (os.listdir(tmp_path), trace.read_bytes()) == (["run.sqlite"], before)
 
 
+@pytest.mark.linux
 def test_a_write_that_fails_midway_keeps_the_earlier_file(recorded, tmp_path):
+    import resource
+
     (tmp_path / "out.pftrace").write_text("earlier")
 
     def limit():
@@ -103,6 +109,7 @@ FULL = "nvtxauto: cannot write to stdout: No space left on device. Send it elsew
         ("export run.sqlite --to speedscope -o new/", "cannot write new/"),
     ],
 )
+@pytest.mark.linux
 def test_an_output_that_takes_nothing_gets_one_line(trace, tmp_path, command, cause):
     script = f'"$0" -m nvtxauto {command}'
     said = run("sh", "-c", script, sys.executable, cwd=tmp_path, status=2).stderr
@@ -110,6 +117,7 @@ def test_an_output_that_takes_nothing_gets_one_line(trace, tmp_path, command, ca
     assert os.listdir(tmp_path) == ["run.sqlite"]
 
 
+@pytest.mark.linux
 def test_a_closed_stdout_discards_the_text(trace, tmp_path):
     script = '"$0" -m nvtxauto tree run.sqlite >&-'
     assert run("sh", "-c", script, sys.executable, cwd=tmp_path).stderr == ""

@@ -112,6 +112,7 @@ def test_recorded_run_has_named_threads_and_nesting(recorded, export, ask_perfet
     assert callers == [("program.py:16(work)", "python,__main__")]
 
 
+@pytest.mark.linux
 def test_marks_payloads_and_cuts_follow_the_published_schema(tmp_path, export):
     schema = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
     source = """

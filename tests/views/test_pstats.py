@@ -65,6 +65,7 @@ def test_each_layer_and_line_is_an_entry_of_its_own(sketch, export):
     }
 
 
+@pytest.mark.linux
 def test_snakeviz_gets_one_root_above_every_thread(sketch, export):
     snakeviz = pytest.importorskip("snakeviz.stats")
     trace = sketch().draw("30 app.py:1(main)").on(10, 11).draw("20 app.py:9(serve)")

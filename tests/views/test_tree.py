@@ -1,14 +1,11 @@
 """The tree as text: what is shown, what is folded, and how it fits a terminal."""
 
-import fcntl
 import io
 import os
-import pty
 import re
 import struct
 import subprocess
 import sys
-import termios
 
 import pytest
 from rich.cells import cell_len
@@ -229,7 +226,10 @@ def test_an_ascii_stream_gets_ascii(hostile):
 
 
 def on_terminal(*arguments, columns, **env):
-    ours, theirs = pty.openpty()
+    import fcntl
+    import termios
+
+    ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     kept = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "NO_COLOR", "FORCE_COLOR")}
     command = [sys.executable, "-m", "nvtxauto", *arguments]
@@ -239,6 +239,7 @@ def on_terminal(*arguments, columns, **env):
         return screen.read(65536).decode()
 
 
+@pytest.mark.linux
 def test_a_terminal_gets_colour_and_its_width(sketch):
     path = sketch().draw(TRAINING).save()
     painted = on_terminal("tree", path, columns=60)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from nvtxauto._analysis.findings import NOTABLE, Finding, Located
 from nvtxauto._analysis.frames import HEADINGS, Frame
 from nvtxauto._analysis.losses import Loss, Process, is_users
 from nvtxauto._analysis.notes import counted
-from nvtxauto._base.text import duration
+from nvtxauto._base.text import command_line, duration
 
 KIND = "slow-call"
 
@@ -149,7 +148,7 @@ def _finding(process: Process, row: int, group: Group, calls: Sequence[Call], ns
         if worst.reason != "awaiting"
         else "Look at what is awaited there: it is late only now and then."
     )
-    advice += f" `nvtxauto calls TRACE {shlex.quote(frame.title[:200])}` lists each slow call."
+    advice += f" `nvtxauto calls TRACE {command_line(frame.title[:200])}` lists each slow call."
     frames = worst.path if worst.reason == "blocked" else [*process.paths.lineage(row), *worst.path]
     share = min(ns / (process.steady_ns or 1), 1)
     return Finding(

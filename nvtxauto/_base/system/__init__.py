@@ -31,7 +31,8 @@ _PYTHON = sys.executable or ""
 
 def make_folders(path: str) -> None:
     """Make a folder and its parents, unless another process or an earlier call has."""
-    if (parent := split(path.rstrip("/"))[0]) and not kind_of(parent):
+    parent, name = split(path.rstrip("/"))
+    if parent and name and not kind_of(parent):
         make_folders(parent)
     try:
         make_folder(path)
@@ -46,7 +47,8 @@ def temporary_folder() -> str:
     for parent in filter(None, [*chosen, *TEMPORARY_FOLDERS, "."]):
         if succeeds(make_folder, folder := f"{parent}/nvtxauto-{random_word()}", 0o700):
             return real_path(folder)
-    raise TraceError("cannot make a temporary folder: set TMPDIR to a writable directory")
+    remedy = f"set {TEMPORARY_VARIABLE} to a writable directory"
+    raise TraceError(f"cannot make a temporary folder: {remedy}")
 
 
 def own_import_path() -> list[str]:

@@ -29,7 +29,7 @@ else:
 UNPATCHED: Any = dict(vars(builtins))
 __builtins__ = UNPATCHED
 
-EXISTS, MISSING = errno.EEXIST, errno.ENOENT
+EXISTS, MISSING, BUSY = errno.EEXIST, errno.ENOENT, errno.EBUSY
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _KIND_BITS, _FOLDER, _FILE = 0o170000, 0o040000, 0o100000
@@ -58,6 +58,12 @@ def bound(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
     return call
 
 
+def _on_paths(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Like `bound`, for a function that takes paths."""
+    call: Callable[..., _Result] = bound(function)
+    return lambda *arguments, **keywords: call(*map(openable, arguments), **keywords)
+
+
 def attempt(function: Callable[..., _Result], *arguments: object) -> _Result | None:
     """Make a call whose failure needs no explanation, and gives None."""
     try:
@@ -71,11 +77,13 @@ def succeeds(function: Callable[..., object], *arguments: object) -> bool:
 
 
 pid, now_ns, nap, exit_now = bound(core.getpid), _system.now_ns, _system.nap, core._exit
-names_in, link = bound(core.listdir), bound(core.link)
-remove, remove_folder, rename = bound(core.unlink), bound(core.rmdir), bound(core.replace)
+openable = _system.openable
+names_in, link = _on_paths(core.listdir), _on_paths(core.link)
+remove, remove_folder = _on_paths(core.unlink), _on_paths(core.rmdir)
+_replace = _on_paths(core.replace)
 read, write, close = bound(core.read), bound(core.write), bound(core.close)
-_open, _chmod, _mkdir = bound(core.open), bound(core.chmod), bound(core.mkdir)
-_stat, _lstat, _readlink = bound(core.stat), bound(core.lstat), bound(core.readlink)
+_open, _chmod, _mkdir = _on_paths(core.open), _on_paths(core.chmod), _on_paths(core.mkdir)
+_stat, _lstat, _readlink = _on_paths(core.stat), _on_paths(core.lstat), _on_paths(core.readlink)
 _urandom, _fspath, _handler_of = bound(core.urandom), bound(core.fspath), bound(signal.getsignal)
 _NEW_FILE = core.O_WRONLY | core.O_CREAT | core.O_EXCL
 _APPEND = core.O_WRONLY | core.O_APPEND | _BINARY

@@ -11,6 +11,7 @@ import posix
 
 from nvtxauto._base.system.common import (
     UNPATCHED,
+    _replace,
     attempt,
     bound,
     close,
@@ -45,7 +46,10 @@ __builtins__ = UNPATCHED
 
 HOST = os.uname().nodename
 TEMPORARY_FOLDERS = ("/tmp", "/var/tmp")
+TEMPORARY_VARIABLE = "TMPDIR"
 PATH_SEPARATOR = ":"
+SHELL_ESCAPE = "\\"
+MOST_WORKERS = sys.maxsize
 CAN_FORK = True
 NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
@@ -103,6 +107,23 @@ def plain_path(path: str) -> str:
     return path
 
 
+def files_named(word: str) -> list[str]:
+    """Return the paths that a word of the command line stands for. The shell has seen to that."""
+    return [word]
+
+
+def legal_name(name: str) -> str:
+    return name
+
+
+def obstacle_to_writing(path: str) -> str | None:
+    """Whatever could stand in the way here is named by the call that fails."""
+    return None
+
+
+rename = _replace
+
+
 def is_writable(folder: str) -> bool:
     return _access(folder, 3, effective_ids=True)  # write and search
 
@@ -143,6 +164,36 @@ def remove_tree(path: str, inside: int | None = None) -> None:
         finally:
             close(folder)
     succeeds(lambda: remove_folder(path, dir_fd=inside))
+
+
+# Streams and the shell
+
+
+def prepare_streams() -> None:
+    """The locale has chosen their encoding."""
+
+
+def is_terminal(descriptor: int) -> bool:
+    return os.isatty(descriptor)
+
+
+def takes_escapes(terminal: int) -> bool:
+    return True
+
+
+def garbles_utf8(descriptor: int) -> bool:
+    return False
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    return isinstance(error, BrokenPipeError)
+
+
+def shell_word(word: str) -> str:
+    """Return a word as it is typed. shlex is not used: the program may have no imports left."""
+    if word and all(c.isascii() and (c.isalnum() or c in "@%+=:,./-_") for c in word):
+        return word
+    return "'" + word.replace("'", "'\"'\"'") + "'"
 
 
 # Processes

@@ -8,17 +8,25 @@ import sys
 assert sys.platform == "win32"
 
 import _winapi
+import errno
 import msvcrt
 import nt
 
 from nvtxauto._base.system.common import (
+    BUSY,
     UNPATCHED,
+    Failure,
+    _replace,
     attempt,
     bound,
     close,
+    encode,
     exit_now,
     kind_of,
+    link_target,
     names_in,
+    nap,
+    openable,
     plain_word,
     read,
     remove,
@@ -42,10 +50,18 @@ __builtins__ = UNPATCHED
 HOST = _system.host_name()
 TEMPORARY_FOLDERS: tuple[str, ...] = ()
 PATH_SEPARATOR = ";"
+SHELL_ESCAPE = ""  # A backslash is part of a path.
+MOST_WORKERS = 61  # in a pool of processes
 CAN_FORK = False
 NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
+TEMPORARY_VARIABLE = "TMPDIR" if _VARIABLES.get("TMPDIR") else "TEMP"
+_NOT_IN_NAMES = {*'<>:"|?*/\\', *map(chr, range(32))}
+_DEVICES = {"CON", "PRN", "AUX", "NUL", *(p + n for p in ("COM", "LPT") for n in "0123456789¹²³")}
+_IS_OPEN = "another program, such as Excel or Nsight Systems, has it open"
+_ESCAPES = 1 | 4  # a console's flags for processed output and for terminal sequences
+_UTF8 = 65001
 _PYTHON = sys.executable
 # A venv's python.exe only starts the real one, which would have another id.
 _REAL_PYTHON: str = getattr(sys, "_base_executable", _PYTHON)
@@ -106,14 +122,59 @@ def current_folder() -> str:
     return plain_path(_full_path("."))
 
 
+def files_named(word: str) -> list[str]:
+    """Return the paths that a word of the command line stands for. No shell here expands it."""
+    path = plain_path(os.path.expanduser(word))
+    if "*" not in path and "?" not in path:
+        return [path]
+    from glob import glob
+
+    return sorted(map(plain_path, glob(path.replace("[", "[[]")))) or [path]
+
+
+def legal_name(name: str) -> str:
+    """Return a name that a file can have, if a suffix follows."""
+    name = "".join("-" if c in _NOT_IN_NAMES else c for c in name)
+    return f"_{name}" if name.partition(".")[0].rstrip().upper() in _DEVICES else name
+
+
+def obstacle_to_writing(path: str) -> str | None:
+    """Return the cause and the remedy, if it is known beforehand that a path cannot be written."""
+    full = plain_path(_full_path(path or "."))
+    if full.startswith("//./"):
+        return "Windows keeps that name for a device. Choose another"
+    if not _NOT_IN_NAMES.isdisjoint(full[2:].replace("/", "")):
+        return 'Windows allows none of <>:"|?* and no control character in a name. Choose another'
+    return f"{_IS_OPEN}. Close it there" if _stays_open(path) else None
+
+
+def _stays_open(path: str) -> bool:
+    """Virus scanners and indexers hold a new file for a moment, so this waits for a second."""
+    for _ in range(20):
+        if not _system.is_open(encode(path)):
+            return False
+        nap(50_000_000)
+    return True
+
+
+def rename(source: str, target: str) -> None:
+    """Windows neither moves nor replaces a file that is open, and says only that it is denied."""
+    if not succeeds(_replace, source, target):
+        if _stays_open(source) or _stays_open(target):
+            raise Failure(BUSY, _IS_OPEN, target)
+        _replace(source, target)
+
+
 def is_writable(folder: str) -> bool:
-    return kind_of(folder) == "folder"
+    return kind_of(folder) == "folder" and _system.may_add_files(encode(folder))
 
 
 def split(path: str) -> tuple[str, str]:
-    """Return the folder and the name of a path."""
+    """Return the folder and the name of a path. A drive or a share is its own folder."""
     path = plain_path(path)
     drive = path[:2] if path[1:2] == ":" else ""
+    if path.startswith("//"):
+        drive = "/".join(path.split("/")[:4])
     folder, slash, name = path[len(drive) :].rpartition("/")
     return drive + (folder or slash), name
 
@@ -121,7 +182,7 @@ def split(path: str) -> tuple[str, str]:
 def real_path(path: str) -> str:
     """Return an absolute path without links. Its end need not exist."""
     folder, rest = plain_path(_full_path(path or ".")), ""
-    while not (final := attempt(_final_path, folder)):
+    while not (final := attempt(_final_path, openable(folder))):
         parent, name = split(folder)
         if parent == folder:
             break
@@ -131,8 +192,8 @@ def real_path(path: str) -> str:
 
 
 def remove_tree(path: str) -> None:
-    """Delete a folder of ours, as far as that can be done. A link in it is not followed."""
-    if not succeeds(remove, path):
+    """Delete a folder of ours, as far as that can be done. No link or junction is followed."""
+    if not (succeeds(remove, path) or link_target(path)):
         for name in attempt(names_in, path) or []:
             remove_tree(f"{path}/{name}")
         succeeds(remove_folder, path)
@@ -149,6 +210,51 @@ def connection_identity(connection: int) -> object:
 def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
     """Wait until some connections have data or have been closed, or other handles are signalled."""
     return _system.readable(tuple(descriptors), -1 if seconds is None else seconds)
+
+
+# Streams and the shell
+
+
+def prepare_streams() -> None:
+    """For a process of our own: a console takes colours, and all else gets the bytes of Linux."""
+    encoding = None if variable("PYTHONIOENCODING") else "utf-8"
+    for descriptor, stream in (1, sys.stdout), (2, sys.stderr):
+        is_console = _system.console_mode(descriptor, _ESCAPES) is not None
+        if not is_console and (reconfigure := getattr(stream, "reconfigure", None)):
+            reconfigure(encoding=encoding, errors=stream.errors, newline="\n")
+
+
+def is_terminal(descriptor: int) -> bool:
+    """Unlike `isatty`, this does not take NUL for one."""
+    return _system.console_mode(descriptor) is not None
+
+
+def takes_escapes(terminal: int) -> bool:
+    return (_system.console_mode(terminal) or 0) & _ESCAPES == _ESCAPES
+
+
+def garbles_utf8(descriptor: int) -> bool:
+    """`more` and PowerShell, with its `>` too, read a pipe in the code page of the console."""
+    is_chosen = variable("PYTHONIOENCODING")
+    return not is_chosen and _system.code_page_of_pipe(descriptor) not in (0, _UTF8)
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    """The C library says that an argument is invalid where a pipe's reader has left."""
+    is_invalid = error.errno == errno.EINVAL and not (error.filename or error.winerror)
+    return is_invalid or isinstance(error, BrokenPipeError)
+
+
+def shell_word(word: str) -> str:
+    """Return a word as it is typed in both cmd and PowerShell.
+
+    No quotes keep `$NAME` and a backtick in both, and then it is written for PowerShell.
+    """
+    if word and all(c.isascii() and (c.isalnum() or c in "+=:./-_") for c in word):
+        return word
+    if "`" in word or any(part[:1] not in "/. " for part in word.split("$")[1:]):
+        return "'" + word.replace("'", "''") + "'"
+    return _quoted(word, '""')
 
 
 # Processes

@@ -20,7 +20,8 @@ def write_xlsx(table: Table, file: BinaryIO, header: bool, progress: Progress | 
             f"{table.name} has {len(table):,} rows, and a sheet holds {_MOST_ROWS:,}. "
             "Narrow it with --start and --end, or use -f csv"
         )
-    with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
+    # After a failure the writer still has a file open there, which not every system deletes.
+    with tempfile.TemporaryDirectory(prefix="nvtxauto-", ignore_cleanup_errors=True) as folder:
         settings = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}
         book = writer.Workbook(file, settings)
         _fill(book, table, header, progress)

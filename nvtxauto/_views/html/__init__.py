@@ -22,7 +22,7 @@ from nvtxauto._analysis.gpu_use import is_partly_profiled, notes_on_profiling
 from nvtxauto._analysis.reports import PAGE_REPORTS, choose_reports, make_report
 from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
-from nvtxauto._base import VERSION
+from nvtxauto._base import VERSION, system
 from nvtxauto._base.text import duration, printable
 from nvtxauto._native import _timeline
 from nvtxauto._views.files import replacing
@@ -209,7 +209,7 @@ def _legend(timeline: _Timeline, counters: Sequence[_Counter], counter_count: in
 def write_report(sections: Sequence[Section], path: str, *, title: str | None = None) -> None:
     """Write the page to `path`, or replace it. Its links to files are relative."""
     page = render_report(sections, title=title, folder=os.path.dirname(os.path.abspath(path)))
-    with replacing(path) as file:
+    with replacing(system.plain_path(path)) as file:
         file.write(page.encode())
 
 
@@ -257,8 +257,14 @@ def _fit(sections: Sequence[Section]) -> list[bytes]:
 
 
 def _link(file: str, folder: str | None) -> tuple[str, str]:
-    address = "" if folder is None else quote(os.fsencode(os.path.relpath(file, folder)))
-    return printable(os.path.basename(file)), address
+    return printable(os.path.basename(file)), "" if folder is None else _address(file, folder)
+
+
+def _address(file: str, folder: str) -> str:
+    try:
+        return quote(os.fsencode(system.plain_path(os.path.relpath(file, folder))))
+    except ValueError:  # They are on different drives.
+        return Path(file).as_uri()
 
 
 def _asset(name: str) -> str:

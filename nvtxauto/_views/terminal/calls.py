@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from nvtxauto._analysis.calls import Call, Choice, Group
 from nvtxauto._analysis.findings.slow_call import cause_of
 from nvtxauto._analysis.frames import without_step
 from nvtxauto._analysis.notes import counted
-from nvtxauto._base.text import duration, printable
+from nvtxauto._base.text import command_line, duration, printable
 from nvtxauto._native import _calltree
 from nvtxauto._views.terminal import styled
 from nvtxauto._views.terminal.labels import name_spans
@@ -34,13 +33,13 @@ def calls_lines(
         alone = max(groups, key=lambda group: group.first.frame.own).first.frame.title[:200]
         texts.append(
             f"The numbers run through all {count:,} matches, as for --window. To number one alone, "
-            f"name it in full, as in {printable(shlex.quote(alone))}."
+            f"name it in full, as in {printable(command_line(alone))}."
             + f" Only {GROUPS} are shown."
             * (count > GROUPS)
         )
     worst = next((call for group in groups for call in _telling(group)), None)
     if worst and not choice.trace._narrowed_in_time:  # --call counts in the whole trace.
-        path, call = map(shlex.quote, (choice.trace.path, f"{choice.pattern}:{worst.number}"))
+        path, call = map(command_line, (choice.trace.path, f"{choice.pattern}:{worst.number}"))
         texts.append(f"To look into one: nvtxauto tree {printable(path)} --call {printable(call)}")
     lines += [line for text in texts for line in styled.wrap(text, width, "dim")]
     return [styled.clip(line, width) for line in (lines if texts else lines[:-1])]

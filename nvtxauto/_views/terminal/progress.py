@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 
 from nvtxauto._analysis import Progress
+from nvtxauto._views.terminal.styled import takes_escapes
 
 _DELAY_SECONDS = 0.5
 _BAR_WIDTH = 20
@@ -20,7 +20,7 @@ class terminal_progress:
         self._due = time.monotonic() + _DELAY_SECONDS
         self._line = ""
         watched = sys.stderr is not None and sys.stderr.isatty()
-        return self._show if watched and os.environ.get("TERM") != "dumb" else None
+        return self._show if watched and takes_escapes(sys.stderr.fileno()) else None
 
     def __exit__(self, *exception: object) -> None:
         self._draw("")

@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
+from nvtxauto._base import system
+
 if TYPE_CHECKING:
     from rich.text import Text
 
@@ -45,16 +47,21 @@ class Screen(NamedTuple):
 def screen_of(file: TextIO) -> Screen:
     """Return what `file` can show, heeding COLUMNS, NO_COLOR and FORCE_COLOR."""
     try:
-        terminal = file.isatty()
-        width = (os.get_terminal_size(file.fileno()).columns or 80) if terminal else FILE_WIDTH
+        descriptor, terminal = file.fileno(), file.isatty()
+        width = (os.get_terminal_size(descriptor).columns or 80) if terminal else FILE_WIDTH
+        color, is_garbled = terminal and takes_escapes(descriptor), system.garbles_utf8(descriptor)
     except (AttributeError, OSError, ValueError):
-        terminal, width = False, FILE_WIDTH
+        width, color, is_garbled = FILE_WIDTH, False, False
     if os.environ.get("COLUMNS", "").isdecimal():
         width = int(os.environ["COLUMNS"]) or width
-    color = terminal and os.environ.get("TERM") != "dumb"
     color = color or os.environ.get("FORCE_COLOR", "") not in ("", "0")
     color = color and not os.environ.get("NO_COLOR")
-    return Screen(max(width, _NARROWEST), color, not _encoding(file).lower().startswith("utf"))
+    ascii_only = is_garbled or not _encoding(file).lower().startswith("utf")
+    return Screen(max(width, _NARROWEST), color, ascii_only)
+
+
+def takes_escapes(terminal: int) -> bool:
+    return os.environ.get("TERM") != "dumb" and system.takes_escapes(terminal)
 
 
 def _encoding(file: TextIO) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -15,7 +14,7 @@ from nvtxauto._analysis.gpu_use import is_partly_profiled
 from nvtxauto._analysis.losses import is_users
 from nvtxauto._analysis.notes import counted, note_on_unprofiled
 from nvtxauto._analysis.tree import SORTS, Node, Tree
-from nvtxauto._base.text import duration, printable, size
+from nvtxauto._base.text import command_line, duration, printable, size
 from nvtxauto._views import overhead
 from nvtxauto._views.columns import (
     ALWAYS,
@@ -376,7 +375,7 @@ def _ranks(tree: Tree, width: int) -> list[Line]:
 def _pattern(frame: Frame) -> str:
     """Return what a user types to name a frame."""
     name = frame.name if frame.source is not None or frame.title == "<module>" else frame.title
-    return printable(shlex.quote(name[:200]))
+    return printable(command_line(name[:200]))
 
 
 def _hint_at_calls(

@@ -8,6 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* If libraries such as SQLite and Python cannot open a path as it is, since it is too long for
+ * them, returns a spelling that they can, for free(). Otherwise NULL. */
+char *na_os_file_long_path(const char *path);
+
 /* Opens a file that exists, to read or else to write. It does not wait if the path is a FIFO. */
 int na_os_file_open(const char *path, bool to_write, int *file);
 int na_os_file_close(int file);
@@ -23,8 +27,8 @@ uint64_t na_os_file_size_limit(void);
 int na_os_file_read(int file, void *bytes, size_t length, uint64_t offset);
 int na_os_file_write(int file, const void *bytes, size_t length, uint64_t offset);
 
-/* Writes to a file, pipe or terminal, and adds the bytes written to `sent`. They are fewer than
- * `length`, or none, if a signal arrives or the reader is slow. */
+/* Writes to a file, a pipe or in UTF-8 to a terminal, and adds the bytes written to `sent`. They
+ * are fewer than `length`, or none, if a signal arrives or the reader is slow. */
 int na_os_file_write_some(int file, const void *bytes, size_t length, size_t *sent);
 
 /* Tells whether a process has the file open as a na_kept_file. Fails where there are no locks. */

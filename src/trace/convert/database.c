@@ -66,7 +66,10 @@ static connection open_file(const char *path, na_job *job)
 {
     connection sql = {.job = job};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    int result = sqlite3_open_v2(path, &sql.handle, flags, na_os_sqlite_without_locks);
+    char *spelled = na_os_file_long_path(path);
+    int result =
+        sqlite3_open_v2(spelled ? spelled : path, &sql.handle, flags, na_os_sqlite_without_locks);
+    free(spelled);
     check(&sql, result);
     if (result == SQLITE_CANTOPEN && strlen(path) > LONGEST_PATH)
         sql.error = ENAMETOOLONG;

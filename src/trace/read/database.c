@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 int na_database_refuse(na_database *database, const char *format, ...)
@@ -54,8 +55,8 @@ static char *make_uri(const char *path)
     sqlite3_free(log);
 
     sqlite3_str *uri = sqlite3_str_new(NULL);
-    bool has_drive = path[0] && path[1] == ':';
-    sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : has_drive ? "file:" : "file:./");
+    bool is_special = !path[0] || path[0] == ':'; /* as in `:memory:` */
+    sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : is_special ? "file:./" : "file:");
     for (; *path; path++) {
         if (strchr("%?#", *path))
             sqlite3_str_appendf(uri, "%%%02X", *path);
@@ -69,7 +70,8 @@ static char *make_uri(const char *path)
 int na_database_open(na_database *database, const char *path, na_job *job)
 {
     *database = (na_database){.job = job};
-    char *uri = make_uri(path);
+    char *spelled = na_os_file_long_path(path), *uri = make_uri(spelled ? spelled : path);
+    free(spelled);
     if (!uri)
         return ENOMEM;
     int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;

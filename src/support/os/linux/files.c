@@ -6,6 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+char *na_os_file_long_path(const char *path)
+{
+    (void)path;
+    return NULL;
+}
+
 int na_os_file_open(const char *path, bool to_write, int *file)
 {
     *file = open(path, (to_write ? O_WRONLY : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);

@@ -5,6 +5,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+enum {
+    LONGEST_PLAIN_PATH = MAX_PATH - 16, /* with room for what a folder or a journal needs */
+    CONSOLE_PIECE = 4096,
+};
+
+char *na_os_file_long_path(const char *path)
+{
+    wchar_t *wide = na_win32_path(path);
+    size_t length = wide ? wcslen(wide) : 0, size = 3 * length + 1;
+    char *spelled = length > LONGEST_PLAIN_PATH ? malloc(size) : NULL;
+    if (spelled)
+        na_win32_to_utf8(wide, spelled, size);
+    free(wide);
+    return spelled;
+}
 
 int na_os_file_open(const char *path, bool to_write, int *file)
 {
@@ -63,10 +82,50 @@ int na_os_file_write(int file, const void *bytes, size_t length, uint64_t offset
     return na_win32_write(na_win32_handle(file), bytes, length, offset);
 }
 
+/* Returns how many bytes at the end of UTF-8 text are the start of a character that goes on. */
+static size_t unfinished(const unsigned char *text, size_t length)
+{
+    for (size_t count = 1; count <= 3 && count <= length; count++) {
+        unsigned byte = text[length - count];
+        if (byte >> 6 != 2)
+            return count < (byte >= 0xF0   ? 4U
+                            : byte >= 0xE0 ? 3U
+                            : byte >= 0xC0 ? 2U
+                                           : 1U)
+                       ? count
+                       : 0;
+    }
+    return 0;
+}
+
+/* A console would read bytes in its code page, so it gets UTF-16. */
+static int write_to_console(HANDLE console, const char *bytes, size_t length, size_t *sent)
+{
+    static _Thread_local char kept[3]; /* of a character that the last piece ended in */
+    static _Thread_local size_t kept_count;
+    char text[sizeof kept + CONSOLE_PIECE];
+    wchar_t wide[sizeof text];
+    length = length < CONSOLE_PIECE ? length : CONSOLE_PIECE;
+    memcpy(text, kept, kept_count);
+    memcpy(text + kept_count, bytes, length);
+    size_t whole = kept_count + length;
+    whole -= kept_count = unfinished((const unsigned char *)text, whole);
+    memcpy(kept, text + whole, kept_count);
+    DWORD count = (DWORD)MultiByteToWideChar(CP_UTF8, 0, text, (int)whole, wide, sizeof text);
+    for (DWORD done = 0, written; done < count; done += written)
+        if (!WriteConsoleW(console, wide + done, count - done, &written, NULL))
+            return na_win32_errno();
+    *sent += length;
+    return 0;
+}
+
 int na_os_file_write_some(int file, const void *bytes, size_t length, size_t *sent)
 {
-    DWORD count, most = length < 1 << 20 ? (DWORD)length : 1 << 20;
-    if (!WriteFile(na_win32_handle(file), bytes, most, &count, NULL))
+    HANDLE handle = na_win32_handle(file);
+    DWORD mode, count, most = length < 1 << 20 ? (DWORD)length : 1 << 20;
+    if (GetConsoleMode(handle, &mode))
+        return write_to_console(handle, bytes, length, sent);
+    if (!WriteFile(handle, bytes, most, &count, NULL))
         return na_win32_errno();
     *sent += count;
     return 0;
@@ -76,8 +135,8 @@ int na_os_file_is_kept(int file, bool *is_kept)
 {
     HANDLE handle = na_win32_handle(file);
     OVERLAPPED at = NA_WIN32_KEPT_BYTE;
-    *is_kept =
-        !LockFileEx(handle, LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &at);
+    /* The lock is a shared one, or two who ask at once would take each other for the keeper. */
+    *is_kept = !LockFileEx(handle, LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &at);
     if (*is_kept)
         return GetLastError() == ERROR_LOCK_VIOLATION ? 0 : na_win32_errno();
     UnlockFileEx(handle, 0, 1, 0, &at);

@@ -31,6 +31,8 @@ int na_os_add_functions(PyObject *module)
     if (PyModule_AddFunctions(module, na_child_functions) < 0 ||
         PyModule_AddFunctions(module, na_connection_functions) < 0 ||
         PyModule_AddFunctions(module, na_detached_functions) < 0 ||
+        PyModule_AddFunctions(module, na_console_functions) < 0 ||
+        PyModule_AddFunctions(module, na_file_functions) < 0 ||
         PyModule_AddFunctions(module, na_process_functions) < 0)
         return -1;
     return PyModule_AddFunctions(module, functions);

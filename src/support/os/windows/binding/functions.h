@@ -7,6 +7,8 @@
 extern PyMethodDef na_child_functions[];
 extern PyMethodDef na_connection_functions[];
 extern PyMethodDef na_detached_functions[];
+extern PyMethodDef na_console_functions[];
+extern PyMethodDef na_file_functions[];
 extern PyMethodDef na_process_functions[];
 
 #endif
