@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("NVTXAUTO_TEST_SHARED", ROOT.parent / "shared"))
 TOOLS = Path(os.environ.get("NVTXAUTO_TEST_TOOLS", Path.home() / ".cache/nvtxauto-ci"))
 WINDOWS = sys.platform == "win32"
+INTERRUPTED = 0xC000013A if WINDOWS else -2  # the status after an uncaught KeyboardInterrupt
 NSYS_NO_SAMPLING = ["--sample=none", "--cpuctxsw=none"]
 
 

@@ -51,6 +51,7 @@ class Settings:
         self.channel: str | None = None  # the supervisor's address, if there is one
         self.host = system.HOST
         self.first = 0  # the id of the run's first process
+        self.stand_in = 0  # `first`, while that only waits for the command of `exec`
         self.is_detached = False  # the first process started the supervisor, and tells it to end
 
     def encode(self) -> str:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from nvtxauto._base.channel import Settings
 
-_UNJOINED = "unjoined"  # a link in the spool, which _tracing/boot/sitecustomize.py makes
+_UNJOINED = "unjoined"  # a file in the spool, which _tracing/boot/sitecustomize.py makes
 _FIRST_PAUSE_NS, _LONGEST_PAUSE_NS = 10**8, 2 * 10**9  # between two looks at the processes
 _MOST_SUSPECTS = 64  # of one cause
 
@@ -30,6 +30,7 @@ class Census:
         self._is_one_of_many = any(n.endswith(("RANK", "_PROCID")) for n in system.variables())
         self._discarding: set[int] = set()  # were traced, and then had another rank
         self._left: set[int] = set()  # for a run of their own
+        self.launchers: set[int] = set()  # only started a member, and may look like a Python
         # By cause and then by id: the note on a child, unless it joins after all.
         self._suspects: dict[str, dict[int, Note]] = {}
         self._wanted_causes: set[str] = set()  # those that a child of a wanted rank had
@@ -92,8 +93,12 @@ class Census:
         # With --ranks, any other child matters only if it may have been the missing rank.
         causes = self._wanted_causes if self._options.ranks and not notes else self._suspects
         for cause in sorted(set(causes) - self._given) if self._options.children else ():
-            notes += [n for pid, n in self._suspects[cause].items() if not self._is_member(pid)][:1]
+            suspects = self._suspects[cause].items()
+            notes += [note for pid, note in suspects if not self._has_joined(pid)][:1]
         return notes
+
+    def _has_joined(self, pid: int) -> bool:
+        return self._is_member(pid) or pid in self.launchers
 
     def _is_rank(self, pid: int, rank: int | None, job_size: int, spans_hosts: bool) -> None:
         self._ranks[pid], self._job_sizes[pid] = rank, job_size
@@ -126,19 +131,21 @@ class Census:
 
     def _suspect(self, pid: int, note: Note | None) -> None:
         if note and len(suspects := self._suspects.setdefault(note.subject, {})) < _MOST_SUSPECTS:
-            suspects.setdefault(pid, note)
+            if pid not in suspects:
+                suspects[pid] = note
+                processes.reserve(pid)
 
     def _unjoined(self) -> Note | None:
         """Return a note if some Python has found our `sitecustomize`, but not nvtxauto."""
-        python = self._spool and system.link_target(f"{self._spool}/{_UNJOINED}")
-        return note_on("not-installed", python) if python else None
+        python = self._spool and system.start_of_file(f"{self._spool}/{_UNJOINED}")
+        return note_on("not-installed", system.decode(python)) if python else None
 
     def _strangers_beneath(self, top: int) -> Iterator[tuple[int, Command]]:
         """Yield the descendants that are no members, apart from those of other runs."""
         parents, children_of = [top], processes.child_lister()
         for parent in parents:
             for pid in children_of(parent):
-                command = None if self._is_member(pid) else Command.of_process(pid)
+                command = None if self._has_joined(pid) else Command.of_process(pid)
                 if pid in self._left or (command and command.is_nvtxauto and self._spool):
                     continue
                 parents.append(pid)

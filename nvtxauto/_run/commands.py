@@ -10,7 +10,6 @@ from nvtxauto._base.notes import Note
 from nvtxauto._base.text import command_line
 
 _LONGEST_COMMAND = 80
-_SHELLS = ("sh", "bash", "dash")
 # By the subjects of the notes: what is the matter, and the remedy.
 _CAUSES = {
     "flag": ("-I, -E and -S keep nvtxauto out", "Start it without that flag"),
@@ -40,10 +39,10 @@ class Command:
     def __init__(self, words: list[str], variables: dict[str, str], folder: str) -> None:
         self.words, self._variables, self._folder = words, variables, folder
         self._flags, target = _parse_python(words[1:])
-        name = os.path.basename(words[0]) if words else ""
+        name = processes.name_of(words[0]) if words else ""
         # It runs Python code, and is not merely asked for its version.
         self.is_program = _is_python(name) and not self._flags & set("Vh?")
-        self.is_nvtxauto = self.is_program and os.path.basename(target) == "nvtxauto"
+        self.is_nvtxauto = self.is_program and processes.name_of(target) == "nvtxauto"
         self.is_helper = "resource_tracker import main" in target or "import nvtxauto._" in target
         self.is_program &= not (self.is_nvtxauto or self.is_helper)
         text = " ".join(command_line(name, *words[1:]).split())
@@ -66,15 +65,13 @@ class Command:
     ) -> Command:
         """Return what comes of starting the first of the `programs` that exists.
 
-        It sees through a `#!` line, `env`, and the first command of `sh -c`.
+        It sees through a `#!` line, `env`, and the first command of `sh -c` or `cmd /c`.
         """
-        paths = (os.path.join(folder, program) for program in programs)
-        program = next(filter(os.path.isfile, paths), None)
-        words = [*_interpreter_of(program), program, *words[1:]] if program else []
+        words = processes.words_started(programs, words, folder)
         while words:
-            name = os.path.basename(words[0])
-            if name in _SHELLS and words[1:2] == ["-c"] and words[2:]:
-                words = _first_command(words[2])
+            name = processes.name_of(words[0])
+            if (first := processes.first_in_shell(words)) is not None:
+                words = first
             elif name in ("env", "exec"):
                 clears = words[1:2] == ["-i"]
                 words, variables = words[1 + clears :], {} if clears else variables
@@ -90,12 +87,12 @@ class Command:
         """Return None unless this is a Python that will not find our `sitecustomize`."""
         if not self.is_program or self._variables.get("NVTX_DISABLE"):
             return None
-        paths = self._variables.get("PYTHONPATH", "").split(":")
+        paths = self._variables.get("PYTHONPATH", "").split(system.PATH_SEPARATOR)
         if self._flags & set("IES"):
             return note_on("flag", self.text)
         if VARIABLE not in self._variables:
             return note_on("environment", self.text)
-        ours = [at for at, path in enumerate(paths) if os.path.normpath(path) == BOOT]
+        ours = [at for at, path in enumerate(paths) if _spelling(path) == _spelling(BOOT)]
         if not ours:
             return note_on("path", self.text)
         earlier = [os.path.join(self._folder, path, "sitecustomize") for path in paths[: ours[0]]]
@@ -104,9 +101,13 @@ class Command:
         return None
 
 
+def _spelling(path: str) -> str:
+    return os.path.normcase(os.path.normpath(path))
+
+
 def _is_python(name: str) -> bool:
-    """Such as python, python3.13 and python3.14t, but not python3-config."""
-    return name.startswith("python") and not name.removeprefix("python").strip("0123456789.td")
+    """Such as python, pythonw, python3.13 and python3.14t, but not python3-config."""
+    return name.startswith("python") and not name.removeprefix("python").strip("0123456789.tdw")
 
 
 def _parse_python(words: list[str]) -> tuple[set[str], str]:
@@ -127,18 +128,3 @@ def _parse_python(words: list[str]) -> tuple[set[str], str]:
                 break
             flags.add(letter)
     return flags, ""
-
-
-def _interpreter_of(program: str) -> list[str]:
-    """Return the words of a script's `#!` line."""
-    start = system.attempt(next, system.pieces_of(program, 256), b"") or b""
-    return system.decode(start[2:].partition(b"\n")[0]).split() if start[:2] == b"#!" else []
-
-
-def _first_command(script: str) -> list[str]:
-    import shlex
-
-    try:
-        return shlex.split(script)
-    except ValueError:
-        return []

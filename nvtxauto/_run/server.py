@@ -67,6 +67,7 @@ class Server:
             if is_trusted or not self.pids.isdisjoint([pid, *processes.ancestors_of(pid)]):
                 self.connections[descriptor] = Connection(*accepted)
                 self.pids.add(pid)
+                processes.reserve(pid)
             else:
                 system.disconnect(descriptor)
 

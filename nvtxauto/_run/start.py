@@ -36,17 +36,20 @@ def start(options: Options, words: list[str], again: list[str], in_place: bool) 
         system.set_variable(_SUPERVISED, None)
         return Settings.decode(supervised)
     if system.is_new_branch():
-        return _supervise_child(options, words, again, in_place)
+        return _supervise_child(options, words, in_place)
+    stays_here = not options.nsys and _stays_here(options, in_place)
+    if options.has_regions and not stays_here:
+        system.prepare_daemon()  # The supervisor also serves processes that outlive the run.
     if options.nsys:
         return system.pass_on(_supervise_nsys(options, words, again))
     if options.nsys_arg and not options.quiet:
         say("--nsys-arg has no effect without --nsys")
-    if _stays_here(options, in_place):
+    if stays_here:
         settings = prepare(options, words)
         if settings.output:
             detach(settings)
         return settings
-    return _supervise_child(options, words, again, in_place)
+    return _supervise_child(options, words, in_place)
 
 
 def leaves_to_new_python(options: Options) -> bool:
@@ -78,6 +81,15 @@ def is_disabled(options: Options) -> bool:
     if tool.disabled() and not options.quiet:
         say("NVTX_DISABLE is set, so the program runs untraced")
     return tool.disabled()
+
+
+def hand_to_command(settings: Settings) -> None:
+    """Make the command that this process is about to become the first of the run."""
+    if not system.CAN_FORK:  # Then this process stays, as the command's parent.
+        settings.stand_in = system.pid()
+        if settings.channel:
+            Channel(settings.channel)  # makes it a member, so that its children are looked at
+    settings.publish()
 
 
 def refuse(settings: Settings) -> None:
@@ -128,11 +140,9 @@ def _requested(options: Options, words: list[str], pid: int = 0) -> str | None:
     return path
 
 
-def _supervise_child(
-    options: Options, words: list[str], again: list[str], in_place: bool
-) -> Settings | int:
+def _supervise_child(options: Options, words: list[str], in_place: bool) -> Settings | int:
     # The output's name may hold the program's id, so it is claimed once there is a child.
-    child, pipe = system.branch(again)
+    child, pipe = system.branch()
     if child == 0:
         text = b"".join(iter(lambda: system.read(pipe, 1 << 16), b"")).decode()
         system.close(pipe)

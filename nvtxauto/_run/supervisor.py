@@ -44,6 +44,7 @@ class Supervisor:
             "ends": self._process_ends,
             "refuses": lambda pid: setattr(self, "_was_refused", True),
             "finish": lambda pid: setattr(self, "_is_asked_to_finish", True),
+            "has-launchers": self._has_launchers,
             "describe": self._describe,
             **self._census.handlers,
         }
@@ -96,6 +97,7 @@ class Supervisor:
             if self._server.serve([signals], self._census.look_around()):
                 system.relay_signals(child, False)
         self._finish()
+        self._serve_survivors(status)
         return status
 
     def wait_under_nsys(self, launch: Launch, signals: int) -> int:
@@ -113,6 +115,7 @@ class Supervisor:
             output.release(self._output)
             raise launch.why_not_started()
         self._finish(launch)
+        self._serve_survivors(launch.status or 0)
         return launch.status or 0
 
     def serve_detached(self) -> None:
@@ -121,6 +124,12 @@ class Supervisor:
             self._census.look_around()
             self._server.serve(seconds=0.5)
         self._finish()
+        self._serve_survivors(0)
+
+    def _has_launchers(self, pid: int, launchers: list[int]) -> None:
+        self._census.launchers.update(launchers)
+        if self._program in launchers:
+            self._program = pid
 
     def _sends_to_nsys(self, pid: int) -> None:
         self._unflushed.append(pid)
@@ -161,8 +170,6 @@ class Supervisor:
         except Exception as error:
             say(f"the run has no report: {error}. What was recorded is kept in {self._output}")
         output.release(self._output)
-        if self._regions:
-            self._serve_survivors(self._regions)
 
     def _end_nsys(self, launch: Launch) -> None:
         if self._regions:
@@ -231,10 +238,12 @@ class Supervisor:
         waiting = {self._settings.first} if self._settings.is_detached else set()
         return bool((connected | self._server.pids) - waiting)
 
-    def _serve_survivors(self, regions: Regions) -> None:
-        """Processes that outlive the run still get their traces, from a copy of this one."""
+    def _serve_survivors(self, status: int) -> None:
+        """Processes that outlive the run still get their regions' traces, from a daemon."""
+        if not (regions := self._regions):
+            return
         self._server.catch_up()
-        if self._has_survivors() and system.fork_daemon():
+        if self._has_survivors() and system.become_daemon(status):
             try:
                 if self._settings.is_detached:
                     self._server.hang_up_on(self._settings.first)  # which waits for that

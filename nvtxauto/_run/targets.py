@@ -125,6 +125,7 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
     pid = _checked(pid)
     end = time.monotonic() + _START_UP
     while True:
+        pid = processes.behind_launchers(pid)  # A launcher may have yet to start it.
         target, is_starting = _find_run(pid)
         if target:
             return target
@@ -159,7 +160,7 @@ def _checked(pid: int) -> int:
         raise Error(f"process {pid} is this command itself: give the id of the program")
     if cause := processes.why_out_of_reach(process):
         raise Error(f"process {pid} {cause}")
-    return processes.behind_launchers(process)
+    return process
 
 
 def _find_run(pid: int) -> tuple[Target | None, bool]:

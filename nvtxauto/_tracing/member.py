@@ -50,6 +50,10 @@ def join_parent() -> None:
     """Join the run that the environment describes. A child's `sitecustomize` calls this."""
     settings = Settings.decode(system.variable(VARIABLE) or "")
     role = roles.of_interpreter()
+    launchers = system.launchers(settings.stand_in)
+    if settings.stand_in in launchers:
+        settings.stand_in = 0
+        settings.publish()
     is_wanted = settings.options.children or system.pid() == settings.first
     is_over = settings.spool and system.is_missing(settings.spool)
     if role == roles.TRACKER or tool.disabled() or is_over or not is_wanted:
@@ -57,6 +61,8 @@ def join_parent() -> None:
     if settings.host == system.HOST:
         try:
             _join(settings, role, sys.orig_argv)
+            if launchers and _member and _member.channel:
+                _member.channel.tell("has-launchers", launchers)
         except Error as error:
             _say_not_traced(error)
     elif settings.spool:  # The channel does not reach that far, but a shared file system may.

@@ -138,12 +138,12 @@ class Program:
             vars(linecache)["_register_code"](key, source + "\n", "<string>")
 
     def _find_script(self, script: str) -> None:
+        path, folder = system.script_places(script)
         if script == "-":
-            self._lead_path("")
+            self._lead_path(folder)
             self._set_file("<stdin>")
             self._code = _compile(sys.stdin.buffer.read(), "<stdin>")
             return
-        path = script if os.path.isabs(script) else os.path.join(os.getcwd(), script)
         if script == "." and sys.version_info >= (3, 11):
             path = os.getcwd()
         if _holds_main(path):
@@ -154,7 +154,7 @@ class Program:
                 data = file.read()
         except OSError as error:
             raise Error(f"cannot run {script!r}: {error.strerror}. Check its path") from None
-        self._lead_path(os.path.dirname(os.path.realpath(path)))
+        self._lead_path(folder)
         self._set_file(path)
         magic = _bootstrap_external.MAGIC_NUMBER
         if path.endswith(".pyc") or data.startswith(magic):

@@ -113,7 +113,7 @@ def of_interpreter() -> str:
     """Return the role of a new interpreter, from its command line."""
     kind, *arguments = sys.argv or [""]
     if kind not in ("-c", "-m"):
-        return system.split(kind.rstrip("/"))[1] or "python"
+        return system.split(system.plain_path(kind).rstrip("/"))[1] or "python"
     target = sys.orig_argv[-1 - len(arguments)]
     if "resource_tracker import main" in target:
         return TRACKER

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 
 from nvtxauto._base import flags, system
 from nvtxauto._base.errors import Error
@@ -16,20 +15,21 @@ def main(arguments: list[str]) -> int:
     member.leave()
     options, words = flags.parse("exec", arguments)
     name, settings = words[0], None
-    if not shutil.which(name):
+    if not system.find_command(name):
         if not os.path.isfile(name):
             raise Error(f"command not found: {name!r}. Check its name and PATH")
-        remedy = "`nvtxauto run`" if name.endswith(".py") else "its path, after chmod +x"
+        remedy = "`nvtxauto run`" if name.endswith(".py") else system.HOW_TO_START
         raise Error(f"{name!r} is not an executable command: start it with {remedy}")
     if not start.is_disabled(options):
         started = start.start(options, words, again("exec", ["--", *words]), in_place=False)
         if isinstance(started, int):
             return started
         settings = started
-        settings.publish()
+        start.hand_to_command(settings)
     try:
         system.become(words)
     except OSError as error:
         if settings:
             start.refuse(settings)
-        raise Error(f"cannot start {name!r}: {error.strerror}. Check its #! line") from None
+        cause = (error.strerror or "").replace("%1", "it")  # Windows leaves a blank for the name.
+        raise Error(f"cannot start {name!r}: {cause}. {system.WHY_NO_START}") from None

@@ -8,9 +8,7 @@ from support import ROOT
 
 FILES = {str(path.relative_to(ROOT / "src")): path for path in ROOT.glob("src/**/*.[ch]")}
 STANDARD_C = "assert errno float inttypes limits math stdarg stdatomic stdbool stddef stdint stdio"
-PORTABLE = (
-    f"{STANDARD_C} stdlib string wchar Python frameobject opcode sqlite3 yyjson".split()
-)
+PORTABLE = f"{STANDARD_C} stdlib string wchar Python frameobject opcode sqlite3 yyjson".split()
 PORTABLE += ["wctype", "internal/pycore_frame"]
 # Comments, literals and the preprocessor's lines.
 NOT_CODE = re.compile(

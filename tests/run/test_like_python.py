@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from run.traces import calls, nested, wait_for
 
-from support import cli, python, run, write
+from support import INTERRUPTED, WINDOWS, cli, python, run, write
 
 PROBE = """
 import sys
@@ -40,7 +40,8 @@ def programs(tmp_path):
     for name in ("s.py", "sub/s.py", "a b/é.py", "app/__main__.py", "pkg/__main__.py", "-odd.py"):
         write(tmp_path / name, PROBE)
     write(tmp_path / "pkg/__init__.py", "import sys; print(sys.argv)")
-    (tmp_path / "link.py").symlink_to("sub/s.py")
+    if not WINDOWS:
+        (tmp_path / "link.py").symlink_to("sub/s.py")
     py_compile.compile(tmp_path / "s.py", tmp_path / "built.pyc")
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
         archive.writestr("__main__.py", PROBE)
@@ -50,10 +51,10 @@ def programs(tmp_path):
 @pytest.mark.parametrize(
     "words",
     [
-        ["s.py", "--lr", "3", "-q", "--help", "--", ""],
+        ["s.py", "--lr", "3", "-q", "--help", "--", "", 'a "b" é\\', '\\\\"', "%PATH%\t^&"],
         ["./sub/../sub/s.py"],
         ["a b/é.py"],
-        ["link.py"],
+        pytest.param(["link.py"], marks=pytest.mark.linux),
         ["built.pyc"],
         ["app"],
         ["app/"],
@@ -118,7 +119,7 @@ ENDINGS = {
     "exception": ("raise ValueError('x') from KeyError()", 1),
     "our error": ("import nvtxauto; raise nvtxauto.OptionError('x')", 1),
     "broken pipe": ("raise BrokenPipeError", 1),
-    "interrupt": ("raise KeyboardInterrupt", -signal.SIGINT),
+    "interrupt": ("raise KeyboardInterrupt", INTERRUPTED),
     "interrupt in a console": (
         "import code; code.InteractiveInterpreter().runsource('raise KeyboardInterrupt')",
         0,
@@ -153,10 +154,11 @@ def test_a_syntax_error_writes_nothing(tmp_path):
 
 def test_an_interrupt_is_still_a_signal_after_notes_were_worked_out(tmp_path):
     code = "raise KeyboardInterrupt"
-    result = cli("--exclude", "jsno", "-c", code, cwd=tmp_path, status=-signal.SIGINT)
+    result = cli("--exclude", "jsno", "-c", code, cwd=tmp_path, status=INTERRUPTED)
     assert "jsno" in result.stderr
 
 
+@pytest.mark.linux
 def test_ctrl_c(tmp_path):
     write(
         tmp_path / "s.py",
@@ -240,7 +242,7 @@ def test_the_report_survives_what_the_program_does_to_its_interpreter(tmp_path):
         import io, signal, sys
         def work(): print("out")
         work()
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if hasattr(signal, "SIGCHLD"): signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         sys.stderr = io.StringIO()
         sys.executable = None
         """,
@@ -261,10 +263,13 @@ def test_start_up_loads_nothing_slow(tmp_path):
         "atexit",
         "errno",
         "gc",
+        "msvcrt",
+        "_winapi",
     }
     assert not any(name.startswith(("nvtxauto._analysis", "nvtxauto._views")) for name in added)
 
 
+@pytest.mark.linux  # Windows has it in tests/windows/test_venv.py.
 def test_the_console_script_is_the_same_program(programs):
     script = os.path.join(os.path.dirname(sys.executable), "nvtxauto")
     for words in (["sub/s.py", "x"], ["-m", "s"]):

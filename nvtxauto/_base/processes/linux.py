@@ -6,7 +6,7 @@ import sys
 
 assert sys.platform == "linux"
 
-from os import lchown
+import os
 
 from nvtxauto._base.channel import ADDRESS_PREFIX
 from nvtxauto._base.system import (
@@ -19,6 +19,7 @@ from nvtxauto._base.system import (
     link_target,
     names_in,
     own_user,
+    pieces_of,
     split,
     succeeds,
 )
@@ -35,8 +36,40 @@ PROBE_SOURCE = """\
 from os import kill, register_at_fork
 def probe(process): kill(process, 0)
 """
+_SHELLS = ("sh", "bash", "dash")
 _SPACES = ("pid", "net")
 _LISTENING = b"00010000"  # the flags of such a socket
+
+
+def name_of(program: str) -> str:
+    """Return what a program is called, from its path."""
+    return split(program)[1]
+
+
+def words_started(programs: list[str], words: list[str], folder: str) -> list[str]:
+    """Return the command that runs, from what `system.watch_commands` has reported."""
+    paths = (os.path.join(folder, program) for program in programs)
+    if not (program := next(filter(os.path.isfile, paths), None)):
+        return []
+    start = attempt(next, pieces_of(program, 256), b"") or b""
+    interpreter = decode(start[2:].partition(b"\n")[0]).split() if start[:2] == b"#!" else []
+    return [*interpreter, program, *words[1:]]
+
+
+def first_in_shell(words: list[str]) -> list[str] | None:
+    """Return the words of a shell's script, which begin with its first command, or None."""
+    if not (name_of(words[0]) in _SHELLS and words[1:2] == ["-c"] and words[2:]):
+        return None
+    import shlex
+
+    try:
+        return shlex.split(words[2])
+    except ValueError:
+        return []
+
+
+def reserve(process: int) -> None:
+    """Keep a process's id from being used again. Here that is rare, and cannot be prevented."""
 
 
 def command_of(process: int) -> list[bytes]:
@@ -89,7 +122,7 @@ def user_of(process: int) -> int | None:
 def give(path: str, process: int) -> None:
     """Let root's file or folder be used by a process of another user."""
     if own_user() == 0 and (user := user_of(process)):
-        succeeds(bound(lchown), path, user, -1)
+        succeeds(bound(os.lchown), path, user, -1)
 
 
 def process_of(thread: int) -> int:

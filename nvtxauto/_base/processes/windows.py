@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 assert sys.platform == "win32"
 
+import _winapi
+
 from nvtxauto._base.channel import VARIABLE, Settings
-from nvtxauto._base.system import encode, is_alive, own_user, plain_path, split
+from nvtxauto._base.system import (
+    WAITER,
+    bound,
+    encode,
+    is_alive,
+    own_user,
+    plain_path,
+    split,
+    succeeds,
+)
 from nvtxauto._native import _system
 
 TYPE_CHECKING = False
@@ -44,6 +56,35 @@ def words_in(line: str) -> list[str]:
             word = None
         slashes, last = slashes + 1 if letter == "\\" and words else 0, letter
     return words if word is None else [*words, word]
+
+
+def name_of(program: str) -> str:
+    """Return what a program is called, from its path."""
+    return split(program)[1].lower().removesuffix(".exe")
+
+
+def words_started(programs: list[str], words: list[str], folder: str) -> list[str]:
+    """Return the command that runs, from what `system.watch_commands` has reported."""
+    [line] = words
+    words = words_in(line)
+    words[:1] = programs or words[:1]
+    if name_of("".join(words[:1])) != "cmd" or "".join(words[1:2]).lower() != "/c":
+        return words
+    # cmd.exe has rules of its own. It drops the outermost quotes, unless they are around a program.
+    script = line.partition(words[1])[2].strip()
+    if script.startswith('"') and not os.path.isfile(script.split('"')[1]):
+        script = script[1:].removesuffix('"')
+    return words_in(script)
+
+
+def first_in_shell(words: list[str]) -> list[str] | None:
+    """`words_started` has seen through cmd.exe, whose script cannot be told from words."""
+    return None
+
+
+def reserve(process: int) -> None:
+    """Keep a process's id from being used again while this one lives. An open handle does that."""
+    succeeds(bound(_winapi.OpenProcess), _winapi.SYNCHRONIZE, False, process)
 
 
 def command_of(process: int) -> list[bytes]:
@@ -112,7 +153,8 @@ def is_python(process: int) -> bool:
 
 def behind_launchers(process: int) -> int:
     """Return the Python that a venv's `python.exe` or the like waits for, or else the process."""
-    if split(program_of(process))[1].lower() not in _LAUNCHERS or is_python(process):
+    is_launcher = split(program_of(process))[1].lower() in _LAUNCHERS and not is_python(process)
+    if not is_launcher and WAITER not in (variables_of(process) or {}):
         return process
     return next(filter(is_python, map(behind_launchers, child_lister()(process))), process)
 

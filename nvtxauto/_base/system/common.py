@@ -87,6 +87,7 @@ _stat, _lstat, _readlink = _on_paths(core.stat), _on_paths(core.lstat), _on_path
 _urandom, _fspath, _handler_of = bound(core.urandom), bound(core.fspath), bound(signal.getsignal)
 _NEW_FILE = core.O_WRONLY | core.O_CREAT | core.O_EXCL
 _APPEND = core.O_WRONLY | core.O_APPEND | _BINARY
+_AS_IT_IS = getattr(core, "O_NOFOLLOW", 0) | getattr(core, "O_NONBLOCK", 0) | _BINARY
 compile_program = _system.compile_program
 listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
 send, receive = bound(_system.send), bound(_system.receive)
@@ -246,6 +247,16 @@ def pieces_of(path: str, size: int = 1 << 18) -> Iterator[bytes]:
 
 def contents_of(path: str) -> bytes | None:
     return attempt(b"".join, pieces_of(path))
+
+
+def start_of_file(path: str) -> bytes | None:
+    """For a file that another user may have made: it follows no link, and waits for no pipe."""
+    if (file := attempt(_open, path, _AS_IT_IS)) is None:
+        return None
+    try:
+        return attempt(read, file, 4096)
+    finally:
+        close(file)
 
 
 def append(path: str, pieces: Iterable[bytes]) -> None:

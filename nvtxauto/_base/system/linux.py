@@ -51,6 +51,8 @@ PATH_SEPARATOR = ":"
 SHELL_ESCAPE = "\\"
 MOST_WORKERS = sys.maxsize
 CAN_FORK = True
+HOW_TO_START = "its path, after chmod +x"  # a file that is no command
+WHY_NO_START = "Check its #! line"
 NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
@@ -238,6 +240,19 @@ def replace_exit(function: Any) -> None:
     os._exit = posix._exit = function
 
 
+def launchers(stand_in: int) -> list[int]:
+    """No process only waits for this Python: what starts one here becomes it."""
+    return []
+
+
+def script_places(script: str) -> tuple[str, str]:
+    """Return what Python makes of a script's name: its `__file__`, and the head of `sys.path`."""
+    if script == "-":
+        return script, ""
+    path = script if os.path.isabs(script) else os.path.join(os.getcwd(), script)
+    return path, os.path.dirname(os.path.realpath(path))
+
+
 def watch_variables(on_set: Callable[[str, str], object]) -> None:
     """Call back with each variable that the program sets, before `variable` knows its value."""
     watch_calls(
@@ -291,11 +306,11 @@ def cores() -> int:
     return len(posix.sched_getaffinity(0))
 
 
-def branch(again: list[str]) -> tuple[int, int]:
+def branch() -> tuple[int, int]:
     """Get a child to this point of the code. It dies when this process does.
 
     Returns its id and the writing end of a pipe, and in a forked child 0 and the reading end.
-    Signals wait here for `begin_relay`. `again` is for a system that cannot fork.
+    Signals wait here for `begin_relay`.
     """
     global _unforked_pid
     parent, (reading, writing) = posix.getpid(), _pipe()
@@ -326,8 +341,15 @@ def begin_detached(address: str) -> int:
     return _PASSED_LISTENER
 
 
-def fork_daemon() -> bool:
-    """Fork. Returns True in the child, which has left the terminal and stderr."""
+def prepare_daemon() -> None:
+    """A fork needs no preparation."""
+
+
+def become_daemon(status: int) -> bool:
+    """Fork. Returns True in the child, which has left the terminal and stderr.
+
+    The parent is to exit with `status`.
+    """
     if posix.fork():
         return False
     posix.setsid()
@@ -335,6 +357,12 @@ def fork_daemon() -> bool:
         signal.signal(number, signal.SIG_DFL)
     posix.dup2(0, 2)  # /dev/null, since `release_inheritance`
     return True
+
+
+def find_command(name: str) -> str | None:
+    import shutil
+
+    return shutil.which(name)
 
 
 def become(command: list[str]) -> NoReturn:

@@ -22,11 +22,13 @@ from nvtxauto._base.system.common import (
     close,
     encode,
     exit_now,
+    identity,
     kind_of,
     link_target,
     names_in,
     nap,
     openable,
+    pid,
     plain_word,
     read,
     remove,
@@ -53,6 +55,8 @@ PATH_SEPARATOR = ";"
 SHELL_ESCAPE = ""  # A backslash is part of a path.
 MOST_WORKERS = 61  # in a pool of processes
 CAN_FORK = False
+HOW_TO_START = "the program that opens it"  # a file that is no command
+WHY_NO_START = "Check the file and its arguments"
 NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
@@ -62,12 +66,15 @@ _DEVICES = {"CON", "PRN", "AUX", "NUL", *(p + n for p in ("COM", "LPT") for n in
 _IS_OPEN = "another program, such as Excel or Nsight Systems, has it open"
 _ESCAPES = 1 | 4  # a console's flags for processed output and for terminal sequences
 _UTF8 = 65001
-_PYTHON = sys.executable
-# A venv's python.exe only starts the real one, which would have another id.
+# A venv's python.exe only starts the real one, and tells it of the venv in this variable.
+_PYTHON, _VENV = sys.executable, "__PYVENV_LAUNCHER__"
 _REAL_PYTHON: str = getattr(sys, "_base_executable", _PYTHON)
+_BRANCH, WAITER = "NVTXAUTO_BRANCH", "NVTXAUTO_WAITER"  # hold handles, for `_handed`
 _EXIT_MS = 5000  # for a process that has finished its work
-_BRANCH = "NVTXAUTO_BRANCH"  # holds the handles of a child's two pipes
-_VENV = "__PYVENV_LAUNCHER__"
+_BATCH_FILES = (".bat", ".cmd")
+_COMMANDS = (".com", ".exe", *_BATCH_FILES)
+_PLAIN = "#$*+-./:?@\\_"  # to cmd.exe
+_to_waiter: list[int] = []
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
@@ -291,6 +298,34 @@ def reap(detached: int) -> None:
         _close_handle(detached)
 
 
+def launchers(stand_in: int) -> list[int]:
+    """Return the ancestors that only wait for this Python, the nearest first.
+
+    Those are a venv's python.exe, a console script, py.exe, and `stand_in`, which called `become`.
+    Without a venv and a `stand_in`, none is looked for.
+    """
+    is_venv, script = _PYTHON != _REAL_PYTHON, split("".join(sys.argv[:1]))[1].lower()
+    names = ["py.exe", script.removesuffix("-script.py").removesuffix(".exe") + ".exe"]
+    found = [pid()]
+    while (is_venv or stand_in) and found[-1] != stand_in:
+        parent = (_system.origin_of(found[-1]) or [0])[0]
+        program = (_system.libraries_of(parent) or [""])[0]
+        if split(program)[1].lower() in names:
+            names.remove(split(program)[1].lower())
+        elif not parent or not (
+            parent == stand_in or (is_venv and identity(program) == identity(_PYTHON))
+        ):
+            break
+        found.append(parent)
+    return found[1:]
+
+
+def script_places(script: str) -> tuple[str, str]:
+    """Return what Python makes of a script's name: its `__file__`, and the head of `sys.path`."""
+    path = _full_path(script or ".")
+    return path, os.path.dirname(path)
+
+
 def watch_variables(on_set: Callable[[str, str], object]) -> None:
     """Call back with each variable that the program sets, before `variable` knows its value."""
     watch_calls(
@@ -317,8 +352,8 @@ def watch_commands(
 
     for function in nt.execv, nt.execve:
         watch_calls(function, report_words)
-    for function in nt.spawnv, nt.spawnve:
-        watch_calls(function, lambda mode, *rest: report_words(*rest))
+    for spawn in nt.spawnv, nt.spawnve:
+        watch_calls(spawn, lambda mode, *rest: report_words(*rest))
     watch_calls(nt.system, lambda script: report(0, None, f"cmd /c {plain_word(script)}"))
     watch_calls(
         _winapi.CreateProcess,
@@ -349,19 +384,36 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def start_child(command: Sequence[str]) -> int:
+def start_child(command: Sequence[str], name: str = "") -> int:
     """Start a child that dies when this process does, and return its id. Raises OSError.
 
-    The first word is the path of a program. The child inherits all that this process did, and
-    Ctrl-C is its business from now on.
+    The first word is the path of a program, for which the child sees `name`, if there is one. It
+    inherits all that this process did, and Ctrl-C is its business from now on.
     """
-    if command[0] != _PYTHON:
-        return _system.start_child(command[0], command_line_of(command))
-    set_variable(_VENV, None if _REAL_PYTHON == _PYTHON else _PYTHON)
+    program, *arguments = command
+    if program.lower().endswith(_BATCH_FILES):
+        shell = f"{variable('SYSTEMROOT')}\\System32\\cmd.exe"
+        return _system.start_child(shell, f'cmd /d /e:on /v:off /c "{_batch_line(command)}"')
+    line = command_line_of([name or program, *arguments])
+    if program != _PYTHON or _PYTHON == _REAL_PYTHON:
+        return _system.start_child(program, line)
+    set_variable(_VENV, _PYTHON)
     try:
-        return _system.start_child(_REAL_PYTHON, command_line_of([sys.orig_argv[0], *command[1:]]))
+        return _system.start_child(_REAL_PYTHON, line)
     finally:
         set_variable(_VENV, None)
+
+
+def _batch_line(command: Sequence[str]) -> str:
+    """Return what makes cmd.exe run a batch file, and take nothing in the words for an order."""
+    if any("\n" in word or "\r" in word for word in command):
+        raise OSError(0, "a batch file cannot be given an argument with a line break")
+    words = (
+        word if word and all(c.isalnum() or c in _PLAIN for c in word) else _quoted(word, '""')
+        for word in [command[0].replace("/", "\\"), *command[1:]]
+    )
+    # Nothing escapes a % in quotes. With this, which expands to nothing, it begins no variable.
+    return " ".join(words).replace("%", "%%cd:~,%")
 
 
 def wait_for(child: int) -> int:
@@ -377,26 +429,40 @@ def pass_on(status: int) -> int:
     return status - (status >> 31 << 32)
 
 
-def branch(again: list[str]) -> tuple[int, int]:
-    """As on Linux, but the child is a new process, which `again` must lead to this call.
+def _repeat(name: str, *descriptors: int) -> int:
+    """Start this process's own command again, and move the descriptors there. See `_handed`."""
+    handles = [*map(msvcrt.get_osfhandle, descriptors)]
+    for handle in handles:
+        os.set_handle_inheritable(handle, True)
+    set_variable(name, " ".join(map(str, handles)))
+    child = start_child([_PYTHON, *sys.orig_argv[1:]], sys.orig_argv[0])
+    set_variable(name, None)
+    for descriptor in descriptors:
+        close(descriptor)
+    return child
+
+
+def _handed(name: str) -> list[int]:
+    """In the child of `_repeat`, return those descriptors."""
+    handles = [*map(int, (variable(name) or "").split())]
+    set_variable(name, None)
+    for handle in handles:
+        os.set_handle_inheritable(handle, False)
+    return [msvcrt.open_osfhandle(handle, os.O_NOINHERIT) for handle in handles]
+
+
+def branch() -> tuple[int, int]:
+    """As on Linux, but the child is a new process with the same command, which comes here too.
 
     If it ends before that, so does this process, with the same status.
     """
-    if handles := variable(_BRANCH):
-        set_variable(_BRANCH, None)
-        reading, arrived = (msvcrt.open_osfhandle(int(each), 0) for each in handles.split())
+    if is_new_branch():
+        reading, arrived = _handed(_BRANCH)
         write(arrived, b".")
         close(arrived)
         return 0, reading
     (reading, writing), (arrival, arrived) = os.pipe(), os.pipe()
-    theirs = [msvcrt.get_osfhandle(reading), msvcrt.get_osfhandle(arrived)]
-    for handle in theirs:
-        os.set_handle_inheritable(handle, True)
-    set_variable(_BRANCH, " ".join(map(str, theirs)))
-    child = start_child(again)
-    set_variable(_BRANCH, None)
-    close(reading)
-    close(arrived)
+    child = _repeat(_BRANCH, reading, arrived)
     if not read(arrival, 1):
         exit_now(pass_on(wait_for(child)))
     close(arrival)
@@ -406,6 +472,32 @@ def branch(again: list[str]) -> tuple[int, int]:
 def is_new_branch() -> bool:
     """Tell whether this is a child of `branch` that has yet to get to that call."""
     return variable(_BRANCH) is not None
+
+
+def prepare_daemon() -> None:
+    """Go on in a new process with the same command, which comes here too.
+
+    This one only waits. It is what whoever started it sees end at `become_daemon`.
+    """
+    if variable(WAITER):
+        _to_waiter.extend(_handed(WAITER))
+        return
+    reading, writing = os.pipe()
+    child = _repeat(WAITER, writing)
+    set_variable(WAITER, "this")  # for `nvtxauto attach` to see
+    release_inheritance()
+    if status := read(reading, 16):
+        _system.free_children()
+    exit_now(pass_on(int(status) if status else wait_for(child)))
+
+
+def become_daemon(status: int) -> bool:
+    """Leave the console and stderr, and have the process that waits, if any, exit with `status`."""
+    os.dup2(0, 2)  # NUL, since `release_inheritance`
+    _system.leave_console()
+    for pipe in _to_waiter:
+        succeeds(write, pipe, b"%d" % status)
+    return True
 
 
 def release_inheritance(kept: int = -1) -> None:
@@ -431,10 +523,20 @@ def interrupt_at_termination() -> None:
         signal.signal(number, signal.default_int_handler)
 
 
+def find_command(name: str) -> str | None:
+    """Return the program or batch file that cmd.exe would start for a name."""
+    ends = (variable("PATHEXT") or "").lower().split(";")
+    ends = [end for end in ends if end in _COMMANDS] or [*_COMMANDS]
+    folders = [] if variable("NoDefaultCurrentDirectoryInExePath") else ["."]
+    folders += filter(None, (variable("PATH") or "").replace('"', "").split(";"))
+    stems = [name] if split(name)[0] else [f"{folder}/{name}" for folder in folders]
+    own = [""] * name.lower().endswith(_COMMANDS)
+    paths = (stem + end for stem in stems for end in own + ends)
+    return next((_full_path(path) for path in paths if os.path.isfile(path)), None)
+
+
 def become(command: list[str]) -> NoReturn:
     """Nothing replaces a process here, so this one waits for the command. Raises OSError."""
-    import shutil
-
-    child = start_child([shutil.which(command[0]) or command[0], *command[1:]])
+    child = start_child([find_command(command[0]) or command[0], *command[1:]], command[0])
     release_inheritance()
     exit_now(pass_on(wait_for(child)))

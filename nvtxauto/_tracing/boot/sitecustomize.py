@@ -23,9 +23,14 @@ finally:
         __import__("nvtxauto._tracing.member", fromlist=["join_parent"]).join_parent()
     except Exception:
         # This Python lacks nvtxauto, or a build that it can load. It runs untouched, and leaves
-        # a link to itself in the spool for _run/census.py.
+        # its path in the spool for _run/census.py.
         try:
             _RUN = __import__("marshal").loads(bytes(bytearray.fromhex(_SETTINGS)))
-            os.symlink(sys.executable, (_RUN["spool"] or _RUN["fork_spool"]) + "/unjoined")
+            _PATH = (_RUN["spool"] or _RUN["fork_spool"]) + "/unjoined"
+            _FILE = os.open(_PATH, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+            try:
+                os.write(_FILE, vars(os).get("fsencode", str)(sys.executable))
+            finally:
+                os.close(_FILE)
         except Exception:
             pass  # Another came first, or the run has ended or has no spool.

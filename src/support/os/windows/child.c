@@ -3,8 +3,11 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { SIGNAL_PATIENCE_MS = 100 };
+enum {
+    SIGNAL_PATIENCE_MS = 100
+};
 
+static HANDLE job; /* is closed by the end of this process */
 static HANDLE news_event;
 static atomic_int last_signal;
 static atomic_bool is_relaying, has_had_signal;
@@ -54,17 +57,26 @@ void na_child_end_relay(void)
     is_relaying = false;
 }
 
-/* The job's handle is never closed. If there can be no job, the child runs without one. */
+/* What the children start is outside the job. */
+static void limit_job(DWORD flags)
+{
+    flags |= JOB_OBJECT_LIMIT_BREAKAWAY_OK | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags = flags};
+    SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+}
+
+/* Where someone else's job allows none inside it, the child runs without one. */
 static void tie_to_this_process(HANDLE child)
 {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
-        .BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
-                                            JOB_OBJECT_LIMIT_BREAKAWAY_OK |
-                                            JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK,
-    };
-    HANDLE job = CreateJobObjectW(NULL, NULL);
-    if (SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits))
-        AssignProcessToJobObject(job, child);
+    if (!job)
+        job = CreateJobObjectW(NULL, NULL);
+    limit_job(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
+    AssignProcessToJobObject(job, child);
+}
+
+void na_child_free_all(void)
+{
+    limit_job(0);
 }
 
 static HANDLE inheritable_stream(DWORD which)

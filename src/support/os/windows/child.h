@@ -13,6 +13,9 @@
  * not used again while this process lives. `line` is its command line, and may be written to. */
 DWORD na_child_start(const wchar_t *program, wchar_t *line, DWORD *child);
 
+/* Lets the children outlive this process after all. */
+void na_child_free_all(void);
+
 /* Tells whether a child has ended, and then stores its exit status. */
 bool na_child_has_ended(DWORD child, DWORD *status);
 

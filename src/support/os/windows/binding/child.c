@@ -45,9 +45,23 @@ static PyObject *end_relay(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     Py_RETURN_NONE;
 }
 
+static PyObject *free_children(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    na_child_free_all();
+    Py_RETURN_NONE;
+}
+
+static PyObject *leave_console(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    FreeConsole();
+    Py_RETURN_NONE;
+}
+
 PyMethodDef na_child_functions[] = {
     {"begin_relay", begin_relay, METH_NOARGS, NULL},
     {"end_relay", end_relay, METH_NOARGS, NULL},
+    {"free_children", free_children, METH_NOARGS, NULL},
+    {"leave_console", leave_console, METH_NOARGS, NULL},
     {"relay", relay, METH_VARARGS, NULL},
     {"start_child", start_child, METH_VARARGS, NULL},
     {"status_of", status_of, METH_VARARGS, NULL},
