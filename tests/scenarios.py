@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, run
+from support import ROOT, WINDOWS, prebuilt, run
 
 COMPILER = os.environ.get("NVTXAUTO_TEST_CC")
 EMULATOR = os.environ.get("NVTXAUTO_TEST_EMULATOR", "")
+KILLED = 1 if WINDOWS else -9  # the status after `Popen.kill`
 
 
 def header_folders():
@@ -29,6 +30,9 @@ def compile_c(output, *arguments):
 
 @pytest.fixture(scope="session")
 def scenarios_environment(tmp_path_factory):
+    library = importlib.util.find_spec("nvtxauto._native._recorder").origin
+    if WINDOWS:
+        return {"SCENARIOS": str(prebuilt("scenarios.exe")), "NVTX_INJECTION64_PATH": library}
     folder = tmp_path_factory.mktemp("native")
     program = compile_c(
         folder / "scenarios",
@@ -36,13 +40,12 @@ def scenarios_environment(tmp_path_factory):
         "src/support/os/clock.c",
         "src/support/os/linux/clock.c",
     )
-    library = importlib.util.find_spec("nvtxauto._native._recorder").origin
     if COMPILER:
         folders = "recorder", "support", "support/os", "support/os/linux"
         sources = [path for folder in folders for path in ROOT.glob(f"src/{folder}/*.c")]
         library = compile_c(folder / "recorder.so", "-shared", "-fPIC", *sources)
     return {
-        "SCENARIOS": f"{EMULATOR} {program}",
+        "SCENARIOS": str(program),
         "NVTX_INJECTION64_PATH": str(library),
         "TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0",
     }
@@ -59,7 +62,14 @@ def scenario(scenarios_environment, spool):
     """A function that runs a scenario to its end, recording into `spool`."""
 
     def run_scenario(name, amount=0, env=None, prefix=(), **options):
-        command = [*prefix, *scenarios_environment["SCENARIOS"].split(), name, spool, amount]
+        command = [
+            *prefix,
+            *EMULATOR.split(),
+            scenarios_environment["SCENARIOS"],
+            name,
+            spool,
+            amount,
+        ]
         return run(*command, cwd=spool.parent, env=scenarios_environment | (env or {}), **options)
 
     return run_scenario
@@ -73,7 +83,7 @@ def start_until_killed(scenarios_environment):
     def start(folder, rounds, env=None):
         (folder / "run.spool").mkdir(parents=True, exist_ok=True)
         (folder / "confirmed").write_bytes(bytes(32))
-        command = scenarios_environment["SCENARIOS"].split()
+        command = [*EMULATOR.split(), scenarios_environment["SCENARIOS"]]
         process = subprocess.Popen(
             [*command, "until_killed", folder / "run.spool", str(rounds)],
             env=os.environ | scenarios_environment | (env or {}),

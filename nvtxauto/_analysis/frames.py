@@ -45,6 +45,7 @@ class Frame(NamedTuple):
     source: str | None = None  # for a range of --lines, its text
     unprofiled_ns: int = 0  # what `span_ns` lacks, because PyTorch's profiler was off
     number: int = 0  # of a process or thread among the trace's, since ids are used again
+    is_main: bool = False  # of a thread
 
     @property
     def title(self) -> str:
@@ -111,8 +112,9 @@ def frames_of(
                 name, known = _tell_apart(name, index, category, facts.namesakes[name])
             yield _function_frame(name, domain, category, known, lack)
         elif kind == "thread":
-            process, tid, name = trace._threads[index]
-            yield Frame(kind, name, pid=trace._processes[process][0], tid=tid, number=index)
+            process, tid, name, is_main = trace._threads[index]
+            pid = trace._processes[process][0]
+            yield Frame(kind, name, pid=pid, tid=tid, number=index, is_main=is_main)
         else:
             yield Frame(kind, common_name or name, domain, category)
 

@@ -223,7 +223,7 @@ class Process:
     def is_on_main_thread(self, row: int) -> bool:
         while self.paths.frame(row).kind not in HEADINGS:
             row = self.paths.parents[row]
-        return self.paths.frame(row).tid == self.frame.pid
+        return self.paths.frame(row).is_main
 
     def places(self, losses: Iterable[Loss], is_enough: Callable[[Loss], bool]) -> Iterator[Place]:
         """Group losses by the user's code. A group that is not enough joins its caller's."""

@@ -120,7 +120,7 @@ class Tree(NamedTuple):
             if frame.kind == "process":
                 return 0, len(frame.rank), frame.rank, child
             if frame.kind == "thread":
-                return 0, frame.tid != frame.pid, -paths.value(child, p.TOTAL), child
+                return 0, not frame.is_main, -paths.value(child, p.TOTAL), child
             return 1, *self.sort_key(frame, paths.values(child), child)
 
         rows = paths.children(row)

@@ -92,4 +92,4 @@ def _main_threads(process: Process) -> list[int]:
     ]
     loaders = [row for row in rows if described[frames[row].number].get("role") == _LOADER]
     threads = paths.beneath(loaders or rows)
-    return [row for row in threads if paths.frame(row).tid == paths.frame(row).pid]
+    return [row for row in threads if paths.frame(row).is_main]

@@ -33,7 +33,7 @@ def read(
 
 def contents(
     trace: object, /
-) -> tuple[list[tuple[int, str]], list[tuple[int, int, str]], dict[str, int]]:
+) -> tuple[list[tuple[int, str]], list[tuple[int, int, str, bool]], dict[str, int]]:
     """Return the processes, the threads, and the counts of each kind of item."""
 
 def facts(trace: object, prefix: str, /) -> list[tuple[int, str]]:

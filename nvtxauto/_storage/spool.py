@@ -148,6 +148,10 @@ def _listed(spool: StrPath) -> list[str]:
     return system.attempt(system.names_in, spool) or []
 
 
+def _inside(folder: StrPath, name: str) -> str:
+    return f"{system.plain_path(str(folder)).rstrip('/')}/{name}"
+
+
 def has_logs(spool: StrPath) -> bool:
     return any(name.endswith(LOG) for name in _listed(spool))
 
@@ -174,7 +178,7 @@ def example_inside(folder: str, *suffixes: str) -> str:
     """Return ", such as PATH" for a message, if the folder has a file or spool of that kind."""
 
     def inside(parent: str) -> list[str]:
-        return [f"{parent.rstrip('/')}/{name}" for name in _listed(parent) if name[0] != "."]
+        return [_inside(parent, name) for name in _listed(parent) if name[0] != "."]
 
     for paths in inside(folder), [path for each in inside(folder) for path in inside(each)]:
         for suffix in suffixes:
@@ -261,7 +265,7 @@ def _names(spool: StrPath) -> list[str]:
 def _write(
     spools: Sequence[StrPath], path: str, progress: Progress | None, final: bool
 ) -> Conversion:
-    files = [f"{str(spool).rstrip('/')}/{name}" for spool in spools for name in _names(spool)]
+    files = [_inside(spool, name) for spool in spools for name in _names(spool)]
     logs = [file for file in files if file.endswith(LOG)]
     try:
         results = system.bound(load_converter().convert)(
@@ -308,7 +312,7 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
     paths = [path for path, is_spent in known.items() if is_spent]
     for spool in spools:
         for name in _listed(spool):
-            path = f"{str(spool).rstrip('/')}/{name}"
+            path = _inside(spool, name)
             # A process that was forked during the conversion has files that it did not see.
             is_late = final and name.endswith((LOG, _BUFFERS)) and path not in known
             is_running = name.startswith(tuple(f"{pid}-" for pid in conversion.running))
@@ -316,7 +320,7 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
             if is_late or is_merged or (name == "quota" and not conversion.running):
                 paths.append(path)
     for path in paths:
-        system.succeeds(system.remove, path)
+        system.succeeds(system.remove_in_use, path)
     for spool in spools:
         system.succeeds(system.remove_folder, spool)
 
@@ -325,7 +329,7 @@ def discard_segments(spool: str, pid: int) -> None:
     """Delete what a process has recorded."""
     for name in _listed(spool):
         if name.startswith(f"{pid}-"):
-            system.succeeds(system.remove, f"{spool}/{name}")
+            system.succeeds(system.remove_in_use, f"{spool}/{name}")
 
 
 def link_segments(source: StrPath, target: StrPath, skip: Sequence[str] = ()) -> None:

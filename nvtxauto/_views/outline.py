@@ -111,7 +111,7 @@ class Outline:
                 _share_idle(top)
 
     def _is_users_work(self, top: Entry) -> bool:
-        is_main = top.frame.tid == top.frame.pid
+        is_main = top.frame.is_main
         works = self._leads_to_own_code(top.rows) and (is_main or not self._only_waits(top))
         return works or top.values[p.GPU] > 0
 
@@ -143,15 +143,14 @@ class Outline:
         return self._paths.value(row, p.CUT) > 0 and self._stands_still([row])
 
     def _is_waiting_main_thread(self, top: Entry) -> bool:
-        is_main = top.frame.kind == "thread" and top.frame.tid == top.frame.pid
-        return is_main and (self._stands_still(top.rows) or self._only_waits(top))
+        return top.frame.is_main and (self._stands_still(top.rows) or self._only_waits(top))
 
     def _is_background(self, top: Entry) -> bool:
         """Whether this is a helper of the standard library, or a library's that only waits."""
         frame = top.frame
         if self._unfold or not self.min_percent or self._focused:
             return False
-        if frame.kind != "thread" or frame.tid == frame.pid or top.values[p.GPU]:
+        if frame.kind != "thread" or frame.is_main or top.values[p.GPU]:
             return False
         if self._leads_to_own_code(top.rows):
             return False
@@ -199,7 +198,7 @@ class Outline:
         for row in rows:
             process, frame = paths.frame(paths.parents[row]), paths.frame(row)
             names = without_numbers(process.name), without_numbers(frame.name)
-            key = (process.rank, *names, frame.tid == frame.pid)
+            key = (process.rank, *names, frame.is_main)
             # Without names, nothing says that two threads do the same work.
             named = frame.kind == "thread" and frame.name and process.name
             alike.setdefault(key if named else row, []).append(row)

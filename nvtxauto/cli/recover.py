@@ -6,6 +6,7 @@ import argparse
 import os
 
 from nvtxauto._analysis.notes import counted
+from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
 from nvtxauto._base.text import command_line, printable
 from nvtxauto._storage import spool as spools
@@ -26,8 +27,8 @@ def main(arguments: list[str]) -> int:
     add("--force", action="store_true", help="replace an existing trace")
     options = parser.parse_args(arguments)
 
-    spool = _find_spool(options.spool)
-    output = options.output or _default_output(spool)
+    spool = _find_spool(system.plain_path(options.spool))
+    output = system.plain_path(options.output or _default_output(spool))
     if os.path.isfile(output) and not options.force:
         raise TraceError(f"{output} exists: pass --force to replace it, or name another with -o")
     with terminal_progress() as progress:

@@ -8,7 +8,7 @@
  *   HOST.untraced     Empty. A process on another host leaves it, and it becomes a note.
  *   quota             A byte for each 4 KiB of room that a process has claimed. Readers ignore it.
  *
- * A writer holds an open-file-description lock on its two files, which shows that it is alive.
+ * A writer holds a lock on its two files, which shows that it is alive.
  * Whatever the umask, their owner can read and write them. A buffer is written out before it is
  * mapped, so a full disk raises no SIGBUS. A record's first word (control.h) is stored last, so a
  * crash cannot leave half a record. Calls have a stack for each thread, and pushes one for each
@@ -21,6 +21,7 @@
 
 #include "recorder/control.h"
 #include "support/os/birth.h"
+#include "support/os/names.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,6 +30,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "spools are little-end
 
 #define NA_SPOOL_MAGIC "NVTXAUTO"
 #define NA_LOG_SUFFIX ".events"
+#define NA_BUFFERS_PREFIX "nvtxauto-"
 #define NA_BUFFERS_SUFFIX ".windows"
 
 enum {
@@ -54,8 +56,8 @@ typedef enum {
 /* Where a segment's buffers are: beside its log, unless that file system cannot map them. */
 typedef enum {
     NA_PLACE_SPOOL,
-    NA_PLACE_SHM,
-    NA_PLACE_TMP,
+    NA_PLACE_MEMORY,
+    NA_PLACE_TEMPORARY,
     NA_PLACE_COUNT,
 } na_place;
 
@@ -107,8 +109,9 @@ typedef enum {
     NA_BLOCK_FACT,       /* id: the thread that states it */
     NA_BLOCK_PAUSE,      /* id: the thread that paused */
     NA_BLOCK_RESUME,
-    NA_BLOCK_COUNTER, /* counter; the body of this and of the next is a name */
-    NA_BLOCK_FIELD,   /* field: the next one of the counter before it */
+    NA_BLOCK_COUNTER,     /* counter; the body of this and of the next is a name */
+    NA_BLOCK_FIELD,       /* field: the next one of the counter before it */
+    NA_BLOCK_MAIN_THREAD, /* id: the main thread's, unless that is the id of the process */
 } na_block_kind;
 
 /* In nsys's numbers. A value of either of the last two is stored as a double. */
@@ -225,10 +228,13 @@ NA_INLINE size_t na_record_words(uint64_t word)
     return na_record_kind(word) > NA_RECORD_POP ? 1 + (size_t)na_record_operand(word) : 1;
 }
 
-/* What precedes a segment's name in the path of buffers that are not in the spool. */
-static inline const char *na_place_prefix(na_place place)
+/* The folder of buffers that are not in the spool, or NULL if this system has no such place. There
+ * the name of their file begins with NA_BUFFERS_PREFIX. */
+static inline const char *na_place_folder(na_place place)
 {
-    return place == NA_PLACE_SHM ? "/dev/shm/nvtxauto-" : "/tmp/nvtxauto-";
+    return place == NA_PLACE_MEMORY      ? na_os_memory_folder
+           : place == NA_PLACE_TEMPORARY ? na_os_temporary_folder
+                                         : NULL;
 }
 
 #endif

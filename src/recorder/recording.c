@@ -78,6 +78,8 @@ static int close_segment(void)
     interrupt_threads();
     for (na_recording_thread *thread = recording.threads; thread; thread = thread->next)
         recording.records_left_in_buffers |= !na_writer_seal(&thread->writer);
+    if (this_thread) /* It is storing nothing, so its buffer need not keep hold of the file. */
+        na_writer_abandon(&this_thread->writer);
     flush_dropped();
     return na_segment_close(!recording.records_left_in_buffers);
 }
@@ -284,12 +286,20 @@ static void after_fork_in_child(void)
     na_unlock();
 }
 
+/* A program that calls C's exit has ended in good order. */
+static void close_at_exit(void)
+{
+    if (na_recording_segment)
+        na_recording_close();
+}
+
 static void init_once(void)
 {
     int error = errno;
     na_clock_init();
     na_os_key_create(&thread_key, remove_thread);
     na_os_at_fork(na_lock, after_fork_in_parent, after_fork_in_child);
+    na_os_at_exit(close_at_exit);
     errno = error;
 }
 
@@ -297,11 +307,4 @@ void na_recording_init(void)
 {
     static na_os_once_flag once;
     na_os_once(&once, init_once);
-}
-
-/* A program that calls C's exit has ended in good order. */
-__attribute__((destructor)) static void close_at_exit(void)
-{
-    if (na_recording_segment)
-        na_recording_close();
 }

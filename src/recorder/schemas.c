@@ -34,14 +34,16 @@ na_entry na_entry_of_type(uint64_t type)
     static const struct {
         uint8_t form, size;
     } types[] = {
-        SIGNED(CHAR, 1), SIGNED(SHORT, 2), SIGNED(INT, 4), SIGNED(LONG, 8), SIGNED(LONGLONG, 8),
-        SIGNED(INT8, 1), SIGNED(INT16, 2), SIGNED(INT32, 4), SIGNED(INT64, 8),
-        UNSIGNED(UCHAR, 1), UNSIGNED(USHORT, 2), UNSIGNED(UINT, 4), UNSIGNED(ULONG, 8),
+        SIGNED(CHAR, 1), SIGNED(SHORT, 2), SIGNED(INT, 4), SIGNED(LONG, sizeof(long)),
+        SIGNED(LONGLONG, 8), SIGNED(INT8, 1), SIGNED(INT16, 2), SIGNED(INT32, 4),
+        SIGNED(INT64, 8), UNSIGNED(UCHAR, 1), UNSIGNED(USHORT, 2), UNSIGNED(UINT, 4),
+        UNSIGNED(ULONG, sizeof(long)),
         UNSIGNED(ULONGLONG, 8), UNSIGNED(UINT8, 1), UNSIGNED(UINT16, 2), UNSIGNED(UINT32, 4),
         UNSIGNED(UINT64, 8), UNSIGNED(SIZE, 8), UNSIGNED(BYTE, 1),
         REAL(FLOAT16, 2), REAL(BF16, 2), REAL(FLOAT, 4), REAL(FLOAT32, 4), REAL(TF32, 4),
-        REAL(DOUBLE, 8), REAL(FLOAT64, 8), REAL(LONGDOUBLE, sizeof(long double)),
-        OTHER(ADDRESS, 8), OTHER(WCHAR, 4), OTHER(CHAR8, 1), OTHER(CHAR16, 2), OTHER(CHAR32, 4),
+        REAL(DOUBLE, 8), REAL(FLOAT64, 8), REAL(LONGDOUBLE, 0),
+        OTHER(ADDRESS, 8), OTHER(WCHAR, sizeof(wchar_t)),
+        OTHER(CHAR8, 1), OTHER(CHAR16, 2), OTHER(CHAR32, 4),
         OTHER(INT128, 16), OTHER(UINT128, 16), OTHER(FLOAT128, 16), OTHER(CATEGORY, 4),
         OTHER(COLOR_ARGB, 4), OTHER(SCOPE_ID, 8), OTHER(PID_UINT32, 4), OTHER(PID_UINT64, 8),
         OTHER(TID_UINT32, 4), OTHER(TID_UINT64, 8), OTHER(NVTX_REGISTERED_STRING_HANDLE, 8),
@@ -53,7 +55,7 @@ na_entry na_entry_of_type(uint64_t type)
         entry.form = NA_FORM_TEXT;
     } else if (type < NA_COUNT(types)) {
         entry.form = types[type].form;
-        entry.size = types[type].size;
+        entry.size = type == TYPE(LONGDOUBLE) ? na_os_long_double_size : types[type].size;
     }
     entry.align = entry.size ? entry.size : 1;
     return entry;

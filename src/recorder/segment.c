@@ -74,10 +74,9 @@ static int add_slot(void)
 static int create(na_kept_file *file, const char *directory, na_place place, const char *name,
                   const char *suffix)
 {
-    int length = place == NA_PLACE_SPOOL
-                     ? snprintf(file->path, NA_OS_PATH_BYTES, "%s/%s%s", directory, name, suffix)
-                     : snprintf(file->path, NA_OS_PATH_BYTES, "%s%s%s", na_place_prefix(place),
-                                name, suffix);
+    const char *folder = na_place_folder(place);
+    int length = snprintf(file->path, NA_OS_PATH_BYTES, "%s/%s%s%s", folder ? folder : directory,
+                          folder ? NA_BUFFERS_PREFIX : "", name, suffix);
     if (length >= NA_OS_PATH_BYTES)
         return ENAMETOOLONG;
     return na_kept_file_create(file, place != NA_PLACE_SPOOL);
@@ -137,8 +136,10 @@ int na_segment_create(const char *directory, uint64_t max_bytes, na_moment opene
     if (error)
         return error;
     error = create_buffers(directory, NA_PLACE_SPOOL, name);
-    for (na_place place = NA_PLACE_SHM; error && place < NA_PLACE_COUNT; place++)
-        error = create_buffers(directory, place, name) ? error : 0;
+    for (na_place place = NA_PLACE_MEMORY; error && place < NA_PLACE_COUNT; place++) {
+        if (na_place_folder(place) && create_buffers(directory, place, name) == 0)
+            error = 0;
+    }
     if (!error) {
         segment.header.opened = opened;
         describe_process(&segment.header);
@@ -157,6 +158,9 @@ int na_segment_create(const char *directory, uint64_t max_bytes, na_moment opene
     segment.exists = true;
     segment.log_size = sizeof segment.header;
     segment.quota = (na_quota){.directory = directory, .log = &segment.log, .max_bytes = max_bytes};
+    uint32_t main_id = na_os_main_thread_id();
+    if (main_id != segment.header.pid)
+        na_segment_write((na_block){.kind = NA_BLOCK_MAIN_THREAD, .id = main_id}, NULL);
     na_segment_take_room(ROOM_FOR_TABLES);
     return 0;
 }

@@ -24,6 +24,11 @@ static na_time_source predefined_source(uint64_t type)
     case NVTX_TIMESTAMP_TYPE_CPU_CLOCK_GETTIME_REALTIME_COARSE:
     case NVTX_TIMESTAMP_TYPE_CPP_SYSTEM_CLOCK:
         return NA_OS_CLOCK_UTC;
+    case NVTX_TIMESTAMP_TYPE_WIN_QPC:
+        return NA_TIME_PERFORMANCE_COUNTER;
+    case NVTX_TIMESTAMP_TYPE_WIN_GSTAFT:
+    case NVTX_TIMESTAMP_TYPE_WIN_GSTAFTP:
+        return NA_TIME_FILE_TIME;
     default:
         return NA_TIME_UNKNOWN;
     }
@@ -45,7 +50,13 @@ na_time_source na_time_source_of(nvtxDomainHandle_t domain, const nvtxSemanticsH
 bool na_time_place(na_time_readings *readings, na_time_source source, uint64_t stamp, na_time *time)
 {
     *time = (na_time){.ticks = stamp};
-    source = source == NA_TIME_UNSTATED ? NA_OS_CLOCK_MONOTONIC : source;
+    if (source == NA_TIME_FILE_TIME) {
+        source = NA_OS_CLOCK_UTC;
+        stamp = na_clock_file_time_ns(stamp);
+    } else if (source == NA_TIME_UNSTATED ||
+               (source == NA_TIME_PERFORMANCE_COUNTER && na_clock_performance_ns(stamp, &stamp))) {
+        source = NA_OS_CLOCK_MONOTONIC;
+    }
     if (source >= NA_OS_CLOCK_COUNT)
         return source == NA_TIME_TICKS;
     if (!readings->of[source].ticks)

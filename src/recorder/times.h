@@ -11,6 +11,8 @@
 typedef int na_time_source;
 enum {
     NA_TIME_TICKS = NA_OS_CLOCK_COUNT,
+    NA_TIME_PERFORMANCE_COUNTER, /* this and the next are Windows's */
+    NA_TIME_FILE_TIME,
     NA_TIME_UNKNOWN,
     NA_TIME_UNSTATED, /* taken for the monotonic clock, as nsys does */
 };

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import pytest
 from recorded import MARK, PUSH_POP, START_END, Recorded, convert
-from scenarios import EMULATOR, compile_c
+from scenarios import EMULATOR, KILLED, compile_c
 
 import nvtxauto
-from support import run, under_nsys
+from support import WINDOWS, prebuilt, run, under_nsys
 
 GREEN = 0xFF00FF00
 EVENTS = """
@@ -31,6 +31,8 @@ ORDER BY timestamp, fieldIdx
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
+    if WINDOWS:
+        return prebuilt("extensions.exe")
     output = tmp_path_factory.mktemp("native") / "extensions"
     return compile_c(output, "tests/recorder/native/extensions.c")
 
@@ -145,11 +147,21 @@ def test_unusual_arguments_are_read_or_counted(record):
     assert "left out 7 NVTX events" in notes["timestamp"] and len(notes) == 3
 
 
+def test_types_and_clocks_are_those_of_the_system(record):
+    trace = record("native_types")
+    expected = {"long": -3, "ulong": 4, "short": 5, "long double": 6.5, "char": 7}
+    assert values(trace) == {f"c.{name}": [value] for name, value in expected.items()}
+    clocks = {"around": 2, "around/counter": 1, "around/file time": 1}
+    assert trace.paths() == (clocks if WINDOWS else {})
+
+
 def test_a_counter_outlasts_segments_forks_and_a_kill(record):
-    trace = record("lasting_counters", status=-9)
-    assert values(trace) == {"lasts": [1, 2, 3, 4, *[1000] * 6000, 5]}
+    trace = record("lasting_counters", status=KILLED)
+    forked = [] if WINDOWS else [4]
+    assert values(trace) == {"lasts": [1, 2, 3, *forked, *[1000] * 6000, 5]}
     owners = "SELECT count(DISTINCT typeId), count(DISTINCT globalTid) FROM GENERIC_EVENTS"
-    assert trace.query(owners) == [(2, 3)] and trace.facts("dropped") == []
+    assert trace.query(owners) == [(1 + len(forked), 2 + len(forked))]
+    assert trace.facts("dropped") == []
 
 
 def test_a_destroyed_domain_gives_up_its_ids(record):

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from recorded import convert, wait_until_hung
 
+pytestmark = pytest.mark.linux
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 CAN_MOUNT = bool(shutil.which("unshare")) and not subprocess.call(
     [*PRIVATE_MOUNTS, "mount", "-t", "tmpfs", "small", "/mnt"], stderr=subprocess.DEVNULL

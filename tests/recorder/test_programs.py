@@ -30,7 +30,8 @@ def own_paths(trace):
 
 @pytest.mark.parametrize(
     "ending",
-    ["os.kill(os.getpid(), signal.SIGKILL)", "ctypes.c_char.from_address(8).value", "os.abort()"],
+    # On Windows, the first is TerminateProcess.
+    ["os.kill(os.getpid(), 9)", "ctypes.c_char.from_address(8).value", "os.abort()"],
 )
 def test_recover_after_a_crash(tmp_path, ending):
     """A `Profile` has no supervisor, so its spool is all that a crash leaves."""
@@ -80,6 +81,7 @@ def test_recover_refuses_clearly(scenario, spool, arguments, message):
     assert (spool.parent / "precious").read_text() == "mine" and convert(spool)[1].ranges == 1
 
 
+@pytest.mark.linux
 def test_killed_python_processes_keep_every_confirmed_call(tmp_path):
     """One run forks 200 workers, and kills each at a seeded moment."""
     write(
@@ -121,6 +123,7 @@ def test_killed_python_processes_keep_every_confirmed_call(tmp_path):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.linux
 def test_memory_stays_flat_over_a_hundred_million_calls(tmp_path):
     write(
         tmp_path / "program.py",
@@ -180,7 +183,7 @@ def test_a_spool_merges_into_an_export_on_its_clock(
         f"""
         import nvtx, subprocess
         def record(name):
-            subprocess.run([{scenarios_environment["SCENARIOS"].strip()!r}, name, "run.spool"],
+            subprocess.run([{scenarios_environment["SCENARIOS"]!r}, name, "run.spool"],
                            env={scenarios_environment!r}, check=True)
         if {parent_has_ranges}:
             nvtx.push_range("parent", domain="theirs")
@@ -207,7 +210,7 @@ def test_a_spool_merges_into_an_export_on_its_clock(
 
 
 def test_a_range_that_outlasts_the_capture_is_cut(nsys, scenarios_environment, spool):
-    program = scenarios_environment["SCENARIOS"].strip()
+    program = scenarios_environment["SCENARIOS"]
     (spool.parent / "confirmed").write_bytes(bytes(32))
     write(
         spool.parent / "program.py",

@@ -4,6 +4,8 @@ import pytest
 from recorded import MARK, PUSH_POP, START_END, convert
 from scenarios import EMULATOR
 
+from support import WINDOWS
+
 PAYLOADS = ["uint64Value", "int64Value", "doubleValue", "uint32Value", "int32Value", "floatValue"]
 
 
@@ -18,6 +20,7 @@ def test_every_nvtx_call_arrives(scenario, spool):
         "left by its thread": 1,
     }
     assert (conversion.ranges, conversion.processes, conversion.notes()) == (7, 1, [])
+    assert trace.query("SELECT count(DISTINCT globalTid) FROM NVTX_EVENTS") == [(2,)]
     assert trace.cuts() == [] and not spool.exists()
 
     domains = dict(trace.query("SELECT text, domainId FROM NVTX_EVENTS WHERE eventType = 75"))
@@ -104,7 +107,7 @@ def test_deep_and_discarded_ranges(scenario, spool):
     scenario("deep", 100_000)
     trace, conversion = convert(spool)
     *nested, other_thread = trace.events(PUSH_POP)
-    if other_thread["name"] == "outer":  # Thread ids wrap around.
+    if other_thread["name"] == "outer":  # A later thread may have a lower id.
         nested = [*nested[1:], other_thread]
     assert [row["name"] for row in nested] == ["outer"] * 100_000
     times = [row["start"] for row in nested] + [row["end"] for row in reversed(nested)]
@@ -134,6 +137,7 @@ def test_times_are_nanoseconds(scenario, spool, clock):
     assert least * 0.999 < row["end"] - row["start"] < most * 1.001
 
 
+@pytest.mark.linux
 def test_fork_and_exec(scenario, spool):
     scenario("forks")
     trace, conversion = convert(spool)
@@ -169,10 +173,11 @@ def test_toggling_while_threads_call_fork_and_exit(scenario, spool):
 
 
 def test_short_threads_leak_nothing(scenario, spool):
-    scenario("short_threads", 3000)
+    threads = 300 if WINDOWS else 3000
+    scenario("short_threads", threads)
     sizes = {path.suffix: path.stat().st_size for path in spool.iterdir()}
-    assert sizes[".windows"] == 2 * 65536 and sizes[".events"] < 3000 * 200
-    assert convert(spool)[0].paths() == {"outer": 3001, "outer/inner": 6000}
+    assert sizes[".windows"] == 2 * 65536 and sizes[".events"] < threads * 200
+    assert convert(spool)[0].paths() == {"outer": threads + 1, "outer/inner": 2 * threads}
 
 
 def test_closing_leaves_only_the_log(scenario, spool):

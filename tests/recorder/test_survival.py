@@ -9,6 +9,8 @@ import pytest
 from recorded import confirmed_rounds, convert, wait_until_hung
 from scenarios import EMULATOR
 
+from support import WINDOWS
+
 ROUND = {"outer": 1, "outer/pushed": 1, "outer/pushed/inner": 20}
 
 
@@ -23,7 +25,7 @@ def assert_holds(trace, least, most):
 
 def test_a_kill_at_any_moment_loses_no_finished_range(start_until_killed, tmp_path):
     moments = random.Random(1)
-    for _ in range(200):
+    for _ in range(20 if WINDOWS else 200):
         process = start_until_killed(tmp_path, rounds=200)
         time.sleep(moments.random() * 0.001)
         process.kill()
@@ -35,7 +37,7 @@ def test_a_kill_at_any_moment_loses_no_finished_range(start_until_killed, tmp_pa
 
 
 def test_a_running_program_can_be_read(start_until_killed, tmp_path):
-    for attempt in range(10):
+    for attempt in range(4 if WINDOWS else 10):
         folder = tmp_path / str(attempt)
         process = start_until_killed(folder, rounds=2000)
         least = confirmed_rounds(folder)
@@ -76,6 +78,7 @@ def test_max_size_bounds_the_trace_of_all_processes(scenario, spool):
     assert f"dropped {conversion.dropped:,} ranges" in note and "--max-size" in note
 
 
+@pytest.mark.linux
 def test_failing_writes_stop_the_recording_and_not_the_program(scenario, spool):
     assert scenario("failing_writes", 50_000).stdout == f"{errno.EFBIG}\n"
     trace, conversion = convert(spool)
@@ -86,6 +89,7 @@ def test_failing_writes_stop_the_recording_and_not_the_program(scenario, spool):
 
 
 @pytest.mark.parametrize("calls", [10, 20_000])
+@pytest.mark.linux
 def test_descriptors_that_the_program_took_are_left_alone(scenario, spool, calls):
     scenario("closes_descriptors", calls)
     assert convert(spool)[0].paths() == {"inner": 3 * calls}
@@ -101,12 +105,13 @@ def assert_recorded_everywhere(spool, times=1):
     assert trace.query("SELECT count(DISTINCT globalTid >> 48) FROM NVTX_EVENTS") == [(1,)]
 
 
+@pytest.mark.linux
 def test_segments_open_and_close_with_no_free_descriptor(scenario, spool):
     scenario("no_free_descriptor", 20_000)
     assert_recorded_everywhere(spool, times=2)
 
 
-@pytest.mark.only_if(os.geteuid() == 0 and not EMULATOR)  # qemu opens its -L folder as `/`.
+@pytest.mark.only_if(not WINDOWS and os.geteuid() == 0 and not EMULATOR)  # qemu has its own `/`.
 def test_segments_open_and_close_after_chroot(scenario, spool):
     scenario("changed_root", 20_000)
     [log] = spool.glob("jail/inside/*.events")
@@ -116,6 +121,7 @@ def test_segments_open_and_close_after_chroot(scenario, spool):
     assert_recorded_everywhere(spool)
 
 
+@pytest.mark.linux
 def test_the_owner_can_read_the_spool_whatever_the_umask(scenario, spool):
     scenario("closed_umask", 20_000)
     assert {path.stat().st_mode & 0o777 for path in spool.iterdir()} == {0o600}
@@ -123,6 +129,7 @@ def test_the_owner_can_read_the_spool_whatever_the_umask(scenario, spool):
 
 
 @pytest.mark.parametrize("limit", [0, 100, 500_000])
+@pytest.mark.linux
 def test_a_size_limit_below_the_log_stops_the_recording_and_not_the_program(scenario, spool, limit):
     scenario("size_limit_falls", limit)
     trace, conversion = convert(spool)

@@ -1,16 +1,14 @@
 """The trace file: every shape of its b-tree, and conversions that fail or are killed."""
 
-import signal
-
 import pytest
 from recorded import Recorded, convert
 
 from nvtxauto._base.errors import TraceError
 from nvtxauto._storage import spool as _spool
-from support import python
+from support import WINDOWS, python
 
 CONVERT = """
-import os, resource, signal, time
+import os, signal, time
 from nvtxauto._storage import spool as _spool
 from nvtxauto._base.errors import TraceError
 def progress(stage, done, total):
@@ -35,6 +33,7 @@ def test_any_number_of_rows(scenario, spool, calls):
     assert trace.query(f"{COUNT} AND rowid = ?", calls // 2 + 1) == [(min(calls, 1),)]
 
 
+@pytest.mark.linux  # Windows has the same code, and this writes a gigabyte.
 @pytest.mark.unsanitized
 def test_a_trace_beyond_sqlites_lock_page(scenario, spool):
     scenario("closes_cleanly", 26_000_000)
@@ -59,7 +58,7 @@ def interrupt_conversion(spool, action="pass", before="", status=0):
 
 def test_a_kill_during_conversion_loses_nothing(scenario, spool):
     scenario("closes_cleanly", 20_000)
-    interrupt_conversion(spool, "os.kill(os.getpid(), signal.SIGKILL)", status=-signal.SIGKILL)
+    interrupt_conversion(spool, "os.kill(os.getpid(), 9)", status=9 if WINDOWS else -9)
     assert len(list(spool.parent.glob(".*.partial"))) == 1
     assert convert(spool)[0].query(COUNT) == [(20_000,)]
     assert [path.name for path in spool.parent.iterdir()] == ["run.sqlite"]
@@ -72,14 +71,16 @@ def test_ctrl_c_ends_a_conversion(scenario, spool):
 
 
 @pytest.mark.parametrize("room", [1000, 100_000])
+@pytest.mark.linux
 def test_a_trace_that_does_not_fit(scenario, spool, room):
     scenario("closes_cleanly", 10_000)
-    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
     message = interrupt_conversion(spool, before=limit)
     assert "cannot write" in message and "run.sqlite" in message and "another place" in message
     assert not list(spool.parent.glob(".*"))
 
 
+@pytest.mark.linux
 def test_a_path_too_long_for_sqlite(scenario, spool):
     scenario("closes_cleanly", 3)
     folder = spool.parent.joinpath(*["d" * 200] * 3)
@@ -89,7 +90,9 @@ def test_a_path_too_long_for_sqlite(scenario, spool):
     assert convert(spool)[1].ranges == 3
 
 
-@pytest.mark.parametrize("name", ["file:a?mode=ro#%20 é", "caf\udce9", "n" * 255])
+@pytest.mark.parametrize(
+    "name", ["a#%20 é", "追跡😀"] if WINDOWS else ["file:a?mode=ro#%20 é", "caf\udce9", "n" * 255]
+)
 def test_any_name(scenario, spool, name, monkeypatch):
     scenario("closes_cleanly", 3)
     monkeypatch.chdir(spool.parent)
@@ -98,14 +101,16 @@ def test_any_name(scenario, spool, name, monkeypatch):
 
 
 @pytest.mark.parametrize("room", [0, 1000, 100_000])
+@pytest.mark.linux
 def test_a_size_limit_raises_no_signal_in_the_program(scenario, spool, room):
     scenario("closes_cleanly", 10_000)
     default = "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)"
-    limit = f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
     unblocked = "assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])"
     assert "too large" in interrupt_conversion(spool, unblocked, f"{default}; {limit}")
 
 
+@pytest.mark.linux
 def test_the_lent_descriptors_are_enough_to_convert(scenario, spool):
     scenario("closes_cleanly", 10)
     (spool.parent / "run.sqlite").touch()

@@ -13,11 +13,12 @@ from unittest import mock
 
 import pytest
 from recorded import Recorded, convert
+from scenarios import KILLED
 
 import nvtxauto
 from nvtxauto._base.errors import TraceError
 from nvtxauto._storage import spool as _spool
-from support import cli, run
+from support import WINDOWS, cli, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PATHS = {
@@ -157,7 +158,7 @@ def test_a_cut_off_log_is_named_and_kept(spool, logs):
     logs[0].write_bytes(logs[0].read_bytes()[:-9])
     trace, conversion = convert(spool)
     [note] = conversion.notes()
-    assert f"{logs[0]} is damaged" in note
+    assert f"{logs[0].as_posix()} is damaged" in note
     assert trace.paths()["outer/inner"] == 3 and logs[0].exists()
 
 
@@ -177,7 +178,7 @@ def test_a_kill_inside_a_drain_counts_each_record_once(spool, logs, written, cle
 
 def test_a_copy_without_its_windows_is_named(spool, logs):
     logs[1].with_suffix(".windows").unlink()
-    assert f"{logs[1]} is damaged" in convert(spool)[1].notes()[0]
+    assert f"{logs[1].as_posix()} is damaged" in convert(spool)[1].notes()[0]
 
 
 def ranges_and_damage(spool):
@@ -196,7 +197,7 @@ def ends_of_blocks(log):
 
 def test_every_cut_of_a_spool_is_named(scenario, spool):
     """The killed segment has a thread that exited, and two that still had buffers."""
-    scenario("killed_in_three_threads", status=-9)
+    scenario("killed_in_three_threads", status=KILLED)
     ranges, is_damaged = ranges_and_damage(spool)
     assert (ranges, is_damaged) == (3 + 1 + 600 + 1, False)
     for path in sorted(spool.glob("*-*")):
@@ -226,14 +227,14 @@ def test_recover_keeps_what_it_can_of_cut_buffers(spool, logs):
     windows = logs[1].with_suffix(".windows")
     windows.write_bytes(windows.read_bytes()[:60_000])
     message = cli("recover", spool, cwd=spool.parent).stderr
-    assert f"{logs[1]} is damaged" in message and "delete" not in message
+    assert f"{logs[1].as_posix()} is damaged" in message and "delete" not in message
     assert Recorded(spool.with_suffix("")).paths() == PATHS
 
 
 def test_random_damage_gives_a_sound_trace(spool, logs):
     chance = random.Random(1)
     whole = logs[0].read_bytes()
-    for _ in range(200):
+    for _ in range(30 if WINDOWS else 200):
         logs[0].write_bytes(whole)
         for _ in range(3):
             overwrite(logs[0], chance.randrange(12, len(whole)), chance.randbytes(1))

@@ -152,6 +152,9 @@ def real_path(path: str) -> str:
     return done or "/"
 
 
+remove_in_use = remove
+
+
 def remove_tree(path: str, inside: int | None = None) -> None:
     """Delete a folder of ours, as far as that can be done.
 

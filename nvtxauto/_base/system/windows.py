@@ -77,6 +77,7 @@ _PLAIN = "#$*+-./:?@\\_"  # to cmd.exe
 _to_waiter: list[int] = []
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
+_remove_in_use = bound(_system.remove_in_use)
 _full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
@@ -196,6 +197,11 @@ def real_path(path: str) -> str:
         folder, rest = parent, f"/{name}{rest}" if name else rest
     found = plain_path(final or folder)
     return found.rstrip("/") + rest if rest else found
+
+
+def remove_in_use(path: str) -> None:
+    """Delete a file of a spool, which the recorder may have open and mapped."""
+    _remove_in_use(encode(path))
 
 
 def remove_tree(path: str) -> None:

@@ -274,7 +274,7 @@ def _heading(tree: Tree, entry: Entry) -> str:
     if len(entry.rows) > 1:
         same = all(paths.frame(row).name == frame.name for row in entry.rows)
         thread = f"{len(entry.rows):,} threads {thread if same else without_numbers(thread)}"
-    elif frame.tid != frame.pid:
+    elif not frame.is_main:
         thread = f"{thread or 'thread'} (tid {frame.tid})"
     if len(processes) > 1:
         name = without_numbers(printable(process.name[:60]))

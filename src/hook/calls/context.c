@@ -61,7 +61,7 @@ void na_context_name_other_thread(unsigned long ident, uint32_t id)
 {
     char name[256];
     bool has_name = copy_python_name(ident, name, sizeof name);
-    if ((has_name || na_os_is_main_thread(id)) && na_tool_is_listening())
+    if ((has_name || id == na_os_main_thread_id()) && na_tool_is_listening())
         na_tool.nvtx.name_thread(id, has_name ? name : "MainThread");
 }
 

@@ -4,12 +4,17 @@
 #include "hook/delivery/tool.h"
 #include "support/os/birth.h"
 #include "support/os/clock.h"
+#include "support/os/threads.h"
 
 void na_state_process_holder(void)
 {
     na_birth birth = na_os_birth();
     na_decimal since = na_decimal_of(birth.since), born = na_decimal_of(birth.born);
-    NA_FACT("pid", "since", since.digits, "born", born.digits);
+    uint32_t main_id = na_os_main_thread_id();
+    na_decimal main = na_decimal_of(main_id);
+    /* A key of NULL ends the fields. */
+    const char *main_key = main_id == na_os_process_id() ? NULL : "main";
+    NA_FACT("pid", "since", since.digits, "born", born.digits, main_key, main.digits);
 }
 
 void na_state_thread_holder(void)

@@ -8,7 +8,7 @@
 /* Two times on the monotonic clock, in microseconds. */
 typedef struct {
     uint64_t since; /* from when this library knows the process: an exec or a fork renews it */
-    uint64_t born;  /* when the process was made, or up to 10 ms earlier; 0 if that is unknown */
+    uint64_t born;  /* when the process was made, to within 16 ms; 0 if that is unknown */
 } na_birth;
 
 /* The first call reads a file, unless the process was forked from one that had called it. */

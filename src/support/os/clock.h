@@ -24,10 +24,18 @@ extern NA_LOCAL bool na_clock_is_counter;
 void na_clock_init(void);
 uint64_t na_clock_utc_ns(void);
 
-/* Each system has its own of these three. */
+/* Each system has its own of these four. */
 bool na_clock_can_trust_counter(void);
 uint64_t na_clock_monotonic_ns(void);
 uint64_t na_clock_read_ns(na_os_clock clock);
+/* Puts a reading of Windows's performance counter on the monotonic clock. False on Linux. */
+bool na_clock_performance_ns(uint64_t steps, uint64_t *ns);
+
+/* Puts one of Windows's times, which count steps of 100 ns from 1601, on the UTC clock. */
+static inline uint64_t na_clock_file_time_ns(uint64_t steps)
+{
+    return (steps - 116444736000000000U) * 100;
+}
 
 /* These read both clocks at as nearly one moment as they can. */
 void na_clock_pair(uint64_t *ticks, uint64_t *monotonic_ns);

@@ -34,4 +34,7 @@ int na_os_file_write_some(int file, const void *bytes, size_t length, size_t *se
 /* Tells whether a process has the file open as a na_kept_file. Fails where there are no locks. */
 int na_os_file_is_kept(int file, bool *is_kept);
 
+/* The errno value for one of the system's own error codes, which SQLite passes on. */
+int na_os_file_errno(int code);
+
 #endif

@@ -3,7 +3,7 @@
  * Daemons close every descriptor, and the numbers go to their own files. So each use checks that
  * the descriptor still leads to this file, and opens it again otherwise. Paths are absolute, and
  * descriptors.h says how they are opened.
- * An open or mapped file carries a shared lock, by which readers tell that its writer is alive.
+ * An open or mapped file carries a lock, by which readers tell that its writer is alive.
  * Functions return 0 or an errno value.
  * Threads: the caller serialises all calls, and makes them between na_os_begin_uninterrupted and
  * na_os_end_uninterrupted, so that a write past RLIMIT_FSIZE only fails. */
@@ -39,14 +39,15 @@ int na_kept_file_write(na_kept_file *file, uint64_t offset, const na_os_bytes *p
 /* Writes the file's first bytes. If it has them already, no limit on its size can stop that. */
 int na_kept_file_write_start(na_kept_file *file, na_os_bytes start);
 
-/* Maps a part that has been written, so that a store cannot fail for want of space. */
+/* Maps a part that has been written, so that a store cannot fail for want of space. A file that is
+ * mapped cannot be truncated. */
 int na_kept_file_map(na_kept_file *file, uint64_t offset, size_t length, void **address);
 void na_kept_file_unmap(void *address, size_t length);
 
-/* Puts plain memory in a mapping's place in one step, so another thread may be storing there. */
+/* Keeps further stores out of the file. It takes one step, so another thread may be storing. */
 void na_kept_file_detach(void *address, size_t length);
 
-/* Allocates blocks if it can, and leaves the size alone. */
+/* Allocates blocks at or past the file's end if it can, and leaves the size alone. */
 void na_kept_file_reserve(na_kept_file *file, uint64_t offset, uint64_t length);
 
 /* The free bytes of the file's disk, or UINT64_MAX if it does not say. */

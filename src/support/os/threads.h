@@ -11,8 +11,12 @@
 /* The numbers that the system's tools show. Each takes a system call. */
 uint32_t na_os_process_id(void);
 uint32_t na_os_thread_id(void);
-bool na_os_thread_is_main(void);
-bool na_os_is_main_thread(uint32_t id);
+uint32_t na_os_main_thread_id(void);
+
+static inline bool na_os_thread_is_main(void)
+{
+    return na_os_thread_id() == na_os_main_thread_id();
+}
 
 /* Whether a process of this machine has that id. */
 bool na_os_process_exists(uint32_t id);
@@ -56,6 +60,10 @@ typedef unsigned na_os_key;
 
 bool na_os_key_create(na_os_key *key, void (*destructor)(void *value));
 bool na_os_key_set(na_os_key key, void *value);
+
+/* Calls `function` when the program calls exit, while its other threads still run. No other way to
+ * end a process calls it. Each library has one such function. */
+void na_os_at_exit(void (*function)(void));
 
 /* Registers functions, any of them NULL, to run around each fork. False when memory runs out. */
 bool na_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));

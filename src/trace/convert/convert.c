@@ -47,7 +47,7 @@ static int64_t cut(na_replay *replay, const na_conversion *segment)
     if (open || strcmp(reason, "exit") != 0) {
         char fact[64];
         snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tcut\treason=%s", reason);
-        na_replay_fact(replay, snapshot->header.pid, time, fact);
+        na_replay_fact(replay, snapshot->main_thread, time, fact);
     }
     return time;
 }
@@ -63,7 +63,7 @@ static void state_dropped(na_replay *replay, int64_t time, const char *reason, u
     char fact[80];
     snprintf(fact, sizeof fact, NA_FACTS_VERSION "\tdropped\treason=%s\tcount=%" PRIu64, reason,
              count);
-    na_replay_fact(replay, replay->snapshot->header.pid, time, fact);
+    na_replay_fact(replay, replay->snapshot->main_thread, time, fact);
 }
 
 static void convert_segment(na_trace_file *database, na_counter_tables *counters,

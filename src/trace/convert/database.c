@@ -12,10 +12,6 @@
 #define APPLICATION_ID "1314280513" /* "NVTA" */
 #define TRACE_VERSION "1"
 
-enum {
-    LONGEST_PATH = 500 /* that SQLite opens */
-};
-
 /* A failed conversion is thrown away whole, so the file needs no journal. */
 #define NO_JOURNAL "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 
@@ -57,7 +53,7 @@ static void check(connection *sql, int result)
         sqlite3_file_control(sql->handle, "main", SQLITE_FCNTL_LAST_ERRNO, &cause);
     sql->error = result == SQLITE_NOMEM  ? ENOMEM
                  : result == SQLITE_FULL ? ENOSPC
-                 : cause                 ? cause
+                 : cause                 ? na_os_file_errno(cause)
                                          : EIO;
 }
 
@@ -71,7 +67,7 @@ static connection open_file(const char *path, na_job *job)
         sqlite3_open_v2(spelled ? spelled : path, &sql.handle, flags, na_os_sqlite_without_locks);
     free(spelled);
     check(&sql, result);
-    if (result == SQLITE_CANTOPEN && strlen(path) > LONGEST_PATH)
+    if (result == SQLITE_CANTOPEN && strlen(path) > na_os_sqlite_longest_path)
         sql.error = ENAMETOOLONG;
     return sql;
 }

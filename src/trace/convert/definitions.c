@@ -104,7 +104,7 @@ static void define(na_replay *replay, const na_block *block, na_string text)
 {
     int64_t time = na_timebase_ns(&replay->timebase, block->written.ticks);
     na_naming naming = {.time = time,
-                        .thread = na_replay_thread(replay, replay->snapshot->header.pid),
+                        .thread = na_replay_thread(replay, replay->snapshot->main_thread),
                         .text = text};
     switch (block->kind) {
     case NA_BLOCK_DOMAIN:

@@ -41,14 +41,14 @@ static int read_header(na_snapshot *snapshot, int log)
 
 static int find_buffers(na_snapshot *snapshot)
 {
-    const char *stem = snapshot->path, *prefix = "", *slash = strrchr(stem, '/');
-    if (snapshot->header.buffers_place != NA_PLACE_SPOOL) {
-        prefix = na_place_prefix(snapshot->header.buffers_place);
-        stem = slash ? slash + 1 : stem;
-    }
+    const char *stem = snapshot->path, *slash = strrchr(stem, '/');
+    const char *folder = na_place_folder(snapshot->header.buffers_place);
+    if (folder && slash)
+        stem = slash + 1;
     const char *dot = strrchr(stem, '.');
     int length = (int)(dot ? (size_t)(dot - stem) : strlen(stem));
-    if (asprintf(&snapshot->buffers_path, "%s%.*s" NA_BUFFERS_SUFFIX, prefix, length, stem) >= 0)
+    if (asprintf(&snapshot->buffers_path, "%s%s%.*s" NA_BUFFERS_SUFFIX, folder ? folder : "",
+                 folder ? "/" NA_BUFFERS_PREFIX : "", length, stem) >= 0)
         return 0;
     snapshot->buffers_path = NULL;
     return ENOMEM;
@@ -143,7 +143,7 @@ static bool is_plausible(const na_block *block)
     if (block->kind == NA_BLOCK_CHUNK)
         return block->length % sizeof(uint64_t) == 0 &&
                block->length / sizeof(uint64_t) <= NA_BUFFER_WORDS;
-    return block->kind > NA_BLOCK_CHUNK && block->kind <= NA_BLOCK_FIELD &&
+    return block->kind > NA_BLOCK_CHUNK && block->kind <= NA_BLOCK_MAIN_THREAD &&
            block->length <= NA_LONGEST_TEXT;
 }
 
@@ -169,7 +169,9 @@ static int index_log(na_snapshot *snapshot, int log, na_job *job)
             break;
         at += na_block_size(&found.block);
         note_moment(snapshot, found.block.written);
-        if (add_block(snapshot, found))
+        if (found.block.kind == NA_BLOCK_MAIN_THREAD)
+            snapshot->main_thread = found.block.id;
+        else if (add_block(snapshot, found))
             return ENOMEM;
         if (!na_job_tick(job, snapshot->block_count))
             return ECANCELED;
@@ -249,6 +251,7 @@ static int read_files(na_snapshot *snapshot, int log, na_job *job)
         snapshot->state = alive ? NA_SEGMENT_RUNNING : NA_SEGMENT_CRASHED;
     }
     snapshot->damaged |= !alive && lacks_buffers(header, buffers_size);
+    snapshot->main_thread = header->pid;
     snapshot->latest = header->ready;
     note_moment(snapshot, header->stopped);
     note_moment(snapshot, header->closed);

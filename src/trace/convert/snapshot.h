@@ -29,6 +29,7 @@ typedef struct {
     na_segment_state state;
     bool damaged; /* part of it was unreadable, which no crash explains */
     na_log_header header;
+    uint32_t main_thread;     /* its id, which facts about the whole process get */
     na_moment latest;         /* the last moment that it stated */
     uint64_t ns_since_latest; /* if it still runs on this machine */
     uint64_t record_bytes;

@@ -40,11 +40,6 @@ typedef struct {
     int64_t start, end;
 } span;
 
-static bool is_main(const na_trace *trace, const na_thread *thread)
-{
-    return thread->tid == trace->processes[thread->process].pid;
-}
-
 static bool is_autograd(const na_trace *trace, const na_thread *thread)
 {
     return strstr(na_trace_text(trace, thread->name), "autograd") != NULL;
@@ -102,7 +97,7 @@ static verdict judge(const linker *self, uint32_t thread, const na_stretch *quie
     bool launches = self->first_ops[thread] != NULL;
     const na_gpu_op *work = self->first_ops[trace->calls[first].thread];
     bool shares_stream = na_map_get(&self->streams, stream_key(thread, work)) != 0;
-    bool plausible = is_main(trace, &trace->threads[thread])
+    bool plausible = trace->threads[thread].is_main
                          ? shares_stream || (!launches && trace->calls[first].range == NA_NONE)
                          : shares_stream && is_filled;
     return (verdict){quiet->range, launches ? LAUNCHES_TOO : IS_BLOCKED, plausible, plausible};
@@ -180,7 +175,7 @@ static int link_all(linker *self, na_job *job, na_links *links)
 {
     const na_trace *trace = self->trace;
     for (uint32_t t = 0; t < trace->thread_count; t++) {
-        if (self->first_ops[t] && !is_main(trace, &trace->threads[t])) {
+        if (self->first_ops[t] && !trace->threads[t].is_main) {
             judge_thread(self, t);
             if (!na_job_advance(job, 0))
                 return ECANCELED;
@@ -210,7 +205,7 @@ static int list_launches(linker *self, bool *has_helpers)
         self->is_launch[op->call] = true;
         if (!self->first_ops[thread])
             self->first_ops[thread] = op;
-        *has_helpers |= !is_main(trace, &trace->threads[thread]);
+        *has_helpers |= !trace->threads[thread].is_main;
         if (!na_map_put(&self->streams, stream_key(thread, op), 1))
             return ENOMEM;
     }

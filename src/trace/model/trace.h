@@ -226,6 +226,7 @@ typedef struct {
     /* True if a range's parent is always the latest earlier range of one less depth. Ranges that
      * overlap without containment, or nesting by domain, break that: follow `parent` then. */
     bool preorder;
+    bool is_main;
 } na_thread;
 
 typedef struct {

@@ -58,7 +58,7 @@ static int collect_turns(const na_reader *reader, bool of_processes, turns *list
             const na_instant *event = &part->events[i];
             const na_meaning *meaning = &part->meanings[event->label];
             uint64_t id = event->global_id;
-            /* A process has one main thread, whatever programs it runs in turn. */
+            /* On Linux a process keeps its main thread, whatever programs it runs in turn. */
             if (of_processes ? !meaning->is_pid
                              : !meaning->is_tid || NA_TID_OF(id) == NA_PID_OF(id))
                 continue;

@@ -358,6 +358,8 @@ int na_resolve_labels(na_reader *reader)
     if (!error)
         error = na_separate_holders(reader);
     if (!error)
+        error = na_find_main_threads(reader);
+    if (!error)
         error = na_choose_overlap(reader, self.sought_domain);
     if (!error)
         error = run_passes(&self, labelling, NA_COUNT(labelling));

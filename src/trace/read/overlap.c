@@ -65,7 +65,7 @@ static int choose_range(na_reader *reader, na_string domain)
             reader->overlap.end = range->flags & NA_RANGE_OPEN ? INT64_MAX : range->end;
         }
         uint64_t owner = reader->overlap.owner = found.items[number].global_id;
-        bool is_main = NA_TID_OF(owner) == NA_PID_OF(owner);
+        bool is_main = na_is_main_thread(reader, owner);
         reader->overlap.owner_mask = is_main ? NA_PROCESS_OF(UINT64_MAX) : UINT64_MAX;
     } else if (!error) {
         error = refuse_range(reader, found.count, domain);

@@ -96,6 +96,7 @@ static void free_reader(na_reader *reader)
     na_database_close(&reader->database);
     na_map_free(&reader->string_ids);
     na_map_free(&reader->shared_tids);
+    na_map_free(&reader->main_threads);
     na_keys_free(&reader->calling_threads);
     na_keys_free(&reader->gpu_processes);
     free(reader->wanted_threads);

@@ -120,7 +120,8 @@ struct na_reader {
     int64_t first_capture_end;
     /* Until threads.c has run, a call's thread and an operation's process are numbers in these. */
     na_keys calling_threads, gpu_processes;
-    na_map shared_tids; /* for each thread whose id others held too: its global id -> the file's */
+    na_map shared_tids;  /* for each thread whose id others held too: its global id -> the file's */
+    na_map main_threads; /* a process's global id -> 1 + the thread id */
     bool *wanted_threads, *wanted_processes;
     bool filters_automatic; /* a filter drops some automatic ranges */
     na_cut *cuts;           /* by process, then by time */
@@ -167,6 +168,10 @@ na_thread_ranges *na_part_lane(na_part *part, uint64_t global_id, bool start_end
 
 /* holders.c, for labels.c: once the facts are known, and before anything depends on threads. */
 int na_separate_holders(na_reader *reader);
+
+/* main_threads.c, for labels.c: right after that. */
+int na_find_main_threads(na_reader *reader);
+bool na_is_main_thread(const na_reader *reader, uint64_t global_id);
 
 /* overlap.c, for labels.c. `domain` is that of some range whose message alone is the sought name.
  */

@@ -84,6 +84,7 @@ static int make_lists(na_reader *reader, na_keys *threads, na_keys *processes)
         trace->threads[i] = (na_thread){.global_id = id,
                                         .tid = NA_TID_OF(shared ? shared : id),
                                         .process = process,
+                                        .is_main = na_is_main_thread(reader, id),
                                         .priority = NA_NO_VALUE};
         na_slice_extend(&trace->processes[process].threads, i);
     }

@@ -1,23 +1,12 @@
 /* extensions.c: programs that use NVTX's extensions: extensions NAME [SPOOL].
  *
  * Without a spool, the program leaves the choice of tool to its environment. */
-#include "recorder/control.h"
+#include "harness.h"
 
-#include <dlfcn.h>
 #include <nvtx3/nvToolsExtMem.h>
 #include <nvtx3/nvToolsExtSemanticsTime.h>
 #include <nvtx3/nvToolsExtSync.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
-
-#define CHECK(condition)                                                                           \
-    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
 
 #define FLAG(name) NVTX_PAYLOAD_ENTRY_FLAG_##name
 #define TYPE(name) NVTX_PAYLOAD_ENTRY_TYPE_##name
@@ -44,7 +33,6 @@ typedef nvtxPayloadSchemaEntry_t entry;
                               .messageType = NVTX_MESSAGE_TYPE_ASCII,                              \
                               .message.ascii = (text)})
 
-static void *library;
 static const na_recorder *recorder;
 static const char *spool;
 static nvtxDomainHandle_t domain;
@@ -95,13 +83,28 @@ static uint64_t counter(const char *name, uint64_t schema_id, uint64_t clock)
     return nvtxCounterRegister(domain, &attributes);
 }
 
+enum {
+    PERFORMANCE_COUNTER = 100,
+    FILE_TIME
+};
+
 /* CLOCK_THREAD_CPUTIME_ID stands for the tool's own clock. */
 static int64_t now(clockid_t clock)
 {
+#ifdef _WIN32
+    LARGE_INTEGER steps;
+    QueryPerformanceCounter(&steps);
+    if (clock == FILE_TIME || clock == CLOCK_REALTIME)
+        GetSystemTimePreciseAsFileTime((FILETIME *)&steps);
+    if (clock == CLOCK_REALTIME) /* MinGW's own is coarse. */
+        return (steps.QuadPart - 116444736000000000) * 100;
+    if (clock >= PERFORMANCE_COUNTER)
+        return steps.QuadPart;
+#endif
     struct timespec time;
     clock_gettime(clock, &time);
     return clock == CLOCK_THREAD_CPUTIME_ID ? nvtxTimestampGet()
-                                            : time.tv_sec * 1000000000 + time.tv_nsec;
+                                            : time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
 /* Submits a range that took 2 ms, inside a live one that began and ends 2 ms from it. */
@@ -291,7 +294,7 @@ static void layouts(void)
 /* Asks for the slots as a library does that was built with other headers. */
 static void other_versions(void)
 {
-    int (*initialize)(nvtxExtModuleInfo_t *) = dlsym(library, "InitializeInjectionNvtxExtension");
+    int (*initialize)(nvtxExtModuleInfo_t *) = recorder_symbol("InitializeInjectionNvtxExtension");
     intptr_t slots[3] = {0};
     nvtxExtModuleSegment_t segment = {0, 2, slots};
     nvtxExtModuleInfo_t module = {3, sizeof module, NVTX_EXT_PAYLOAD_MODULEID, 0x103, 1, &segment};
@@ -341,6 +344,31 @@ static void odd_samples(void)
     nvtxCounterBatchSubmit(domain, &(nvtxCounterBatch_t){id, &group, sizeof group});
 }
 
+/* Types whose size differs between systems, as each system's usual compiler lays them out. */
+static void native_types(void)
+{
+    struct {
+        long negative;
+        unsigned long positive;
+        wchar_t letter;
+        short after_letter;
+#ifdef _WIN32
+        double longest;
+#else
+        long double longest;
+#endif
+        char last;
+    } group = {-3, 4, L'x', 5, 6.5, 7};
+    uint64_t id = STATIC(0, {0, TYPE(LONG), "long"}, {0, TYPE(ULONG), "ulong"}, {0, TYPE(WCHAR)},
+                         {0, TYPE(SHORT), "short"}, {0, TYPE(LONGDOUBLE), "long double"},
+                         {0, TYPE(CHAR), "char"});
+    nvtxCounterSample(domain, counter("c", id, CLOCK(NONE)), &group, sizeof group);
+#ifdef _WIN32
+    submit_range("counter", range_schema(0, CLOCK(WIN_QPC)), PERFORMANCE_COUNTER);
+    submit_range("file time", range_schema(0, CLOCK(WIN_GSTAFTP)), FILE_TIME);
+#endif
+}
+
 static void unusual_arguments(void)
 {
     layouts();
@@ -377,17 +405,19 @@ static void lasting_counters(void)
     nvtxCounterSampleInt64(domain, 12345, -3);
     CHECK(recorder->open(spool, 0, NULL) == 0);
     nvtxCounterSampleInt64(domain, id, 3);
+#ifndef _WIN32
     if (fork() == 0) {
         nvtxCounterSampleInt64(domain, id, 4);
         _exit(0);
     }
     wait(NULL);
+#endif
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, sample_often, &id) == 0);
     sample_often(&id);
     pthread_join(thread, NULL);
     nvtxCounterSampleInt64(domain, id, 5);
-    raise(SIGKILL);
+    die();
 }
 
 static void many_samples(bool have_values)
@@ -432,10 +462,9 @@ static void destroyed_domain(void)
 
 int main(int count, char **arguments)
 {
+    prepare(arguments);
     if (count > 2) {
-        library = dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_NOW);
-        CHECK(library);
-        recorder = ((const na_recorder *(*)(void))dlsym(library, NA_RECORDER_ENTRY))();
+        recorder = load_recorder();
         spool = arguments[2];
         CHECK(recorder->open(spool, 0, NULL) == 0);
     }
@@ -443,6 +472,7 @@ int main(int count, char **arguments)
     const char *name = arguments[1];
     (!strcmp(name, "every_call")          ? every_call
      : !strcmp(name, "unusual_arguments") ? unusual_arguments
+     : !strcmp(name, "native_types")      ? native_types
      : !strcmp(name, "lasting_counters")  ? lasting_counters
      : !strcmp(name, "destroyed_domain")  ? destroyed_domain
      : !strcmp(name, "too_many_gaps")     ? too_many_gaps

@@ -2,30 +2,13 @@
  *
  * They reach the recorder as the hook does, and through NVTX's own headers. What can only be seen
  * from inside is checked here. The tests check the traces. */
-#include "recorder/control.h"
+#include "harness.h"
 #include "support/os/clock.h"
 
-#include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#define CHECK(condition)                                                                           \
-    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
 
 static const na_recorder *recorder;
-static const char *spool;
+static const char *program, *spool;
 static uint64_t amount;
 static _Atomic uint32_t outer, inner;
 static pthread_barrier_t meeting;
@@ -105,16 +88,46 @@ static pthread_t spawn(void *(*work)(void *), void *argument)
     return thread;
 }
 
+#ifdef _WIN32
+/* Starts this program again, with the scenario `in_child`. */
+static intptr_t start_child(uint64_t calls)
+{
+    char command[4200];
+    snprintf(command, sizeof command, "\"%s\" in_child \"%s\" %llu", program, spool, calls);
+    PROCESS_INFORMATION child;
+    CHECK(CreateProcessA(NULL, command, NULL, NULL, FALSE, 0, NULL, NULL,
+                         &(STARTUPINFOA){sizeof(STARTUPINFOA)}, &child));
+    return (intptr_t)child.hProcess;
+}
+
+static void reap(intptr_t child)
+{
+    DWORD status;
+    WaitForSingleObject((HANDLE)child, INFINITE);
+    CHECK(GetExitCodeProcess((HANDLE)child, &status) && status == 0);
+}
+#else
+static pid_t start_child(uint64_t calls)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        call(site("in child"), calls);
+        _exit(0);
+    }
+    return child;
+}
+
 static void reap(pid_t child)
 {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
+#endif
 
 static void *end_range(void *range)
 {
-    nvtxNameOsThreadA((uint32_t)syscall(SYS_gettid), "first name");
-    nvtxNameOsThreadW((uint32_t)syscall(SYS_gettid), L"ender");
+    nvtxNameOsThreadA(thread_id(), "first name");
+    nvtxNameOsThreadW(thread_id(), L"ender");
     nvtxRangeEnd(*(nvtxRangeId_t *)range);
     nvtxRangePushA("left by its thread");
     return NULL;
@@ -178,7 +191,7 @@ static void *call_and_stay(void *unused)
 {
     call(site("late"), 600);
     pthread_barrier_wait(&meeting);
-    pause();
+    hang();
     return unused;
 }
 
@@ -195,7 +208,7 @@ static void killed_in_three_threads(void)
     nvtxEventAttributes_t attributes = {.messageType = NVTX_MESSAGE_TYPE_REGISTERED};
     attributes.message.registered = nvtxDomainRegisterStringA(NULL, "last block");
     nvtxMarkEx(&attributes);
-    raise(SIGKILL);
+    die();
 }
 
 static void history(void)
@@ -206,7 +219,7 @@ static void history(void)
     begin();
     enter(outer);
     call(inner, 3);
-    raise(SIGKILL);
+    die();
 }
 
 static void long_names(void)
@@ -299,7 +312,7 @@ static void segments(void)
     attributes.message.registered = nvtxDomainRegisterStringA(domain, "registered");
     begin();
     nvtxDomainNameCategoryA(domain, 1, "io");
-    nvtxNameOsThreadA((uint32_t)getpid(), "main");
+    nvtxNameOsThreadA(thread_id(), "main");
     nvtxDomainRangePushEx(domain, &attributes);
     nvtxRangeId_t range = nvtxRangeStartA("straddles");
     begin_in(second, 0, (na_selection){0});
@@ -378,38 +391,11 @@ static void sleeps(void)
     printf("%ld %ld\n", (long)(woken - entered), (long)(na_clock_monotonic_ns() - before));
 }
 
-static void forks(void)
-{
-    begin();
-    enter(outer);
-    push("lib", "parent's", 0);
-    if (amount) { /* the child, after its exec */
-        call(site("after exec"), 1);
-        return;
-    }
-    for (int role = 0; role < 3; role++) {
-        pid_t child = fork();
-        if (child == 0 && role > 0) {
-            pop("lib");
-            push("lib", role == 1 ? "child's" : "before exec", 0);
-            call(site("in child"), 5000);
-        }
-        if (child == 0 && role == 2)
-            execl("/bin/sh", "sh", "-c", "exec $SCENARIOS forks \"$0\" 1", spool, NULL);
-        if (child == 0)
-            _exit(0);
-        reap(child);
-    }
-    call(inner, 2);
-    pop("lib");
-    leave();
-}
-
 static atomic_bool finished;
 
 static void *brief_life(void *unused)
 {
-    nvtxNameOsThreadA((uint32_t)syscall(SYS_gettid), "brief");
+    nvtxNameOsThreadA(thread_id(), "brief");
     enter(outer);
     call(inner, 2);
     leave();
@@ -450,39 +436,13 @@ static void stress(void)
         recorder->resume();
         if (round % 10 == 0)
             begin();
-        pid_t child = round % 25 == 0 ? fork() : -1;
-        if (child == 0) {
-            call(site("in child"), 100);
-            _exit(0);
-        }
-        if (child > 0)
-            reap(child);
+        if (round % 25 == 0)
+            reap(start_child(100));
     }
     CHECK(recorder->close() == 0);
     finished = true;
     for (size_t i = 0; i < NA_COUNT(threads); i++)
         pthread_join(threads[i], NULL);
-}
-
-static int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-static int count_buffers(void)
-{
-    int count = 0;
-    char line[4200];
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (fgets(line, sizeof line, maps))
-        count += strstr(line, ".windows") != NULL;
-    fclose(maps);
-    return count;
 }
 
 static void short_threads(void)
@@ -492,11 +452,13 @@ static void short_threads(void)
     call(outer, 1);
     for (uint64_t i = 0; i < amount; i++)
         pthread_join(spawn(brief_life, NULL), NULL);
-    CHECK(count_descriptors() == descriptors && count_buffers() == 1);
+    CHECK(count_descriptors() == descriptors + FILES_OF_A_SEGMENT && count_buffers() == 1);
+#ifndef _WIN32
     pid_t child = fork();
     if (child == 0)
         _exit(count_descriptors() != descriptors || count_buffers() != 0);
     reap(child);
+#endif
     _exit(0); /* leaves the buffers' file, for its size */
 }
 
@@ -519,11 +481,7 @@ static void *call_often(void *unused)
 static void overflow(void)
 {
     enter(outer);
-    pid_t child = fork();
-    if (child == 0) {
-        call(site("in child"), amount);
-        _exit(0);
-    }
+    intptr_t child = start_child(amount);
     pthread_t thread = spawn(call_often, NULL);
     errno = EDOM;
     call(inner, amount);
@@ -540,6 +498,114 @@ static void max_size(void)
 {
     begin_in(spool, 1000000, (na_selection){0});
     overflow();
+}
+
+#ifdef _WIN32
+/* It has the limit of `max_size`, which `stress` does not reach. */
+static void in_child(void)
+{
+    begin_in(spool, amount > 100 ? 1000000 : 0, (na_selection){0});
+    call(site("in child"), amount);
+    _exit(0);
+}
+
+static void *keep_locking(void *unused)
+{
+    for (uint64_t round = 0;; round++) {
+        site("defined under the lock");
+        if (round == 0)
+            pthread_barrier_wait(&meeting);
+    }
+    return unused;
+}
+
+/* Windows calls this once it has killed the other threads, as it does the exit handlers of DLLs. */
+static void WINAPI call_nvtx_late(void *unused)
+{
+    nvtxDomainCreateA("late");
+    printf("late\n");
+    fflush(stdout);
+}
+
+/* Ends with status 7 while another thread is nearly always inside the recorder's lock. */
+static void ends_beside_the_lock(void)
+{
+    nvtxInitialize(NULL);
+    begin();
+    enter(outer);
+    call(inner, 3);
+    FlsSetValue(FlsAlloc(call_nvtx_late), "set");
+    pthread_barrier_init(&meeting, NULL, 2);
+    spawn(keep_locking, NULL);
+    pthread_barrier_wait(&meeting);
+    Sleep(2);
+    if (amount)
+        exit(7);
+    ExitProcess(7);
+}
+
+static void *call_across_release(void *unused)
+{
+    call(inner, 1);
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    return unused;
+}
+
+/* A thread exits after the recorder has been freed more often than it was loaded. */
+static void library_freed(void)
+{
+    begin();
+    pthread_barrier_init(&meeting, NULL, 2);
+    pthread_t thread = spawn(call_across_release, NULL);
+    pthread_barrier_wait(&meeting);
+    HMODULE library = LoadLibraryW(_wgetenv(L"NVTX_INJECTION64_PATH"));
+    for (int i = 0; i < 10; i++)
+        FreeLibrary(library);
+    pthread_barrier_wait(&meeting);
+    pthread_join(thread, NULL);
+    SetLastError(1234);
+    call(inner, 20000);
+    CHECK(GetLastError() == 1234);
+}
+
+/* The recording ends while another thread has its buffer mapped, and stays so until input ends. */
+static void closes_beside_a_thread(void)
+{
+    begin();
+    pthread_barrier_init(&meeting, NULL, 2);
+    spawn(call_and_stay, NULL);
+    pthread_barrier_wait(&meeting);
+    CHECK(recorder->close() == 0 && write(STDOUT_FILENO, "\n", 1) == 1);
+    getchar();
+}
+#else
+static void forks(void)
+{
+    begin();
+    enter(outer);
+    push("lib", "parent's", 0);
+    if (amount) { /* the child, after its exec */
+        call(site("after exec"), 1);
+        return;
+    }
+    for (int role = 0; role < 3; role++) {
+        pid_t child = fork();
+        if (child == 0 && role > 0) {
+            pop("lib");
+            push("lib", role == 1 ? "child's" : "before exec", 0);
+            call(site("in child"), 5000);
+        }
+        if (child == 0 && role == 2)
+            execl("/bin/sh", "sh", "-c", "exec $NVTXAUTO_TEST_EMULATOR $SCENARIOS forks \"$0\" 1",
+                  spool, NULL);
+        if (child == 0)
+            _exit(0);
+        reap(child);
+    }
+    call(inner, 2);
+    pop("lib");
+    leave();
 }
 
 static void failing_writes(void)
@@ -672,6 +738,7 @@ static void size_limit_falls(void)
     recorder->resume();
     CHECK(sigpending(&signals) == 0 && sigismember(&signals, SIGXFSZ));
 }
+#endif
 
 static void *confirm_calls(void *argument)
 {
@@ -686,7 +753,7 @@ static void *confirm_calls(void *argument)
     }
     enter(site("hangs"));
     confirmed[2] = 1;
-    pause();
+    hang();
     return NULL;
 }
 
@@ -695,8 +762,7 @@ static void until_killed(void)
 {
     char path[4096];
     snprintf(path, sizeof path, "%s/../confirmed", spool);
-    _Atomic uint64_t *counts =
-        mmap(NULL, 32, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0);
+    _Atomic uint64_t *counts = map_file(path, 32);
     nvtxInitialize(NULL); /* as in stress */
     begin();
     spawn(confirm_calls, counts + 1);
@@ -725,27 +791,34 @@ int main(int count, char **arguments)
         SCENARIO(odd_times),
         SCENARIO(late_records),
         SCENARIO(sleeps),
-        SCENARIO(forks),
         SCENARIO(stress),
         SCENARIO(short_threads),
         SCENARIO(closes_cleanly),
         SCENARIO(max_size),
+        SCENARIO(until_killed),
+#ifdef _WIN32
+        SCENARIO(in_child),
+        SCENARIO(ends_beside_the_lock),
+        SCENARIO(library_freed),
+        SCENARIO(closes_beside_a_thread),
+#else
+        SCENARIO(forks),
         SCENARIO(failing_writes),
         SCENARIO(small_disk),
-        SCENARIO(until_killed),
         SCENARIO(closes_descriptors),
         SCENARIO(disk_filled_by_another),
         SCENARIO(no_free_descriptor),
         SCENARIO(changed_root),
         SCENARIO(closed_umask),
         SCENARIO(size_limit_falls),
+#endif
     };
     CHECK(count >= 3);
+    prepare(arguments);
+    program = arguments[0];
     spool = arguments[2];
     amount = count > 3 ? strtoull(arguments[3], NULL, 10) : 0;
-    void *library = dlopen(getenv("NVTX_INJECTION64_PATH"), RTLD_NOW);
-    CHECK(library);
-    recorder = ((const na_recorder *(*)(void))dlsym(library, NA_RECORDER_ENTRY))();
+    recorder = load_recorder();
     na_clock_is_counter = recorder->clock_is_counter;
     for (size_t i = 0; i < NA_COUNT(scenarios); i++) {
         if (!strcmp(scenarios[i].name, arguments[1])) {

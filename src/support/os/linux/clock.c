@@ -36,3 +36,10 @@ uint64_t na_clock_read_ns(na_os_clock clock)
                                                      CLOCK_BOOTTIME, CLOCK_REALTIME};
     return read_ns(ids[clock]);
 }
+
+bool na_clock_performance_ns(uint64_t steps,
+                             uint64_t *ns) // NOLINT(readability-non-const-parameter)
+{
+    (void)steps, (void)ns;
+    return false;
+}

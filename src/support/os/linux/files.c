@@ -86,3 +86,8 @@ int na_os_file_is_kept(int file, bool *is_kept)
     *is_kept = lock.l_type != F_UNLCK;
     return 0;
 }
+
+int na_os_file_errno(int code)
+{
+    return code;
+}

@@ -31,14 +31,9 @@ uint32_t na_os_thread_id_of(uintptr_t self)
     return pthread_getcpuclockid((pthread_t)self, &clock) ? 0 : ~(uint32_t)clock >> 3;
 }
 
-bool na_os_thread_is_main(void)
+uint32_t na_os_main_thread_id(void)
 {
-    return na_os_is_main_thread(na_os_thread_id());
-}
-
-bool na_os_is_main_thread(uint32_t id)
-{
-    return id == na_os_process_id();
+    return na_os_process_id();
 }
 
 bool na_os_process_exists(uint32_t id)
@@ -103,6 +98,20 @@ bool na_os_key_create(na_os_key *key, void (*destructor)(void *value))
 bool na_os_key_set(na_os_key key, void *value)
 {
     return pthread_setspecific(key, value) == 0;
+}
+
+static void (*exit_function)(void);
+
+void na_os_at_exit(void (*function)(void))
+{
+    exit_function = function;
+}
+
+/* A destructor comes after the program's own exit handlers. */
+__attribute__((destructor)) static void run_exit_function(void)
+{
+    if (exit_function)
+        exit_function();
 }
 
 bool na_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))

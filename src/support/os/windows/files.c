@@ -142,3 +142,9 @@ int na_os_file_is_kept(int file, bool *is_kept)
     UnlockFileEx(handle, 0, 1, 0, &at);
     return 0;
 }
+
+int na_os_file_errno(int code)
+{
+    SetLastError((DWORD)code);
+    return na_win32_errno();
+}

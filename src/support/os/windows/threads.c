@@ -4,6 +4,7 @@
 #include "support/os/cores.h"
 #include "support/os/windows/win32.h"
 
+#include <corecrt_startup.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <winternl.h>
@@ -14,8 +15,10 @@ enum {
     HIGH_RESOLUTION = 2, /* CREATE_WAITABLE_TIMER_HIGH_RESOLUTION */
 };
 
-/* MinGW's headers lack it. */
+/* MinGW's headers lack these. */
 BOOLEAN NTAPI RtlDllShutdownInProgress(void);
+NTSTATUS NTAPI NtGetNextThread(HANDLE process, HANDLE after, ACCESS_MASK access, ULONG attributes,
+                               ULONG flags, HANDLE *next);
 
 uint32_t na_os_process_id(void)
 {
@@ -37,29 +40,24 @@ uint32_t na_os_thread_id_of(uintptr_t self)
     return (uint32_t)self;
 }
 
-/* It is the one that began at the program's entry point. */
-static bool is_main(HANDLE thread)
+static uint32_t main_thread_id;
+
+/* A process lists its threads in the order in which they were made. */
+static void find_main_thread(void)
 {
-    const char *program = (const char *)GetModuleHandleW(NULL), *start = NULL;
-    const IMAGE_NT_HEADERS *headers =
-        (const IMAGE_NT_HEADERS *)(program + ((const IMAGE_DOS_HEADER *)program)->e_lfanew);
-    NtQueryInformationThread(thread, ThreadQuerySetWin32StartAddress, (void *)&start, sizeof start,
-                             NULL);
-    return start == program + headers->OptionalHeader.AddressOfEntryPoint;
+    HANDLE first;
+    main_thread_id = GetCurrentThreadId();
+    if (NtGetNextThread(GetCurrentProcess(), NULL, THREAD_QUERY_LIMITED_INFORMATION, 0, 0, &first))
+        return;
+    main_thread_id = GetThreadId(first);
+    CloseHandle(first);
 }
 
-bool na_os_thread_is_main(void)
+uint32_t na_os_main_thread_id(void)
 {
-    return is_main(GetCurrentThread());
-}
-
-bool na_os_is_main_thread(uint32_t id)
-{
-    HANDLE thread = OpenThread(THREAD_QUERY_INFORMATION, FALSE, id);
-    bool answer = thread && is_main(thread);
-    if (thread)
-        CloseHandle(thread);
-    return answer;
+    static na_os_once_flag once;
+    na_os_once(&once, find_main_thread);
+    return main_thread_id;
 }
 
 bool na_os_process_exists(uint32_t id)
@@ -122,8 +120,14 @@ void na_os_sleep_ns(uint64_t ns)
         CloseHandle(timer);
 }
 
+/* ExitProcess kills the other threads, perhaps the mutex's holder, before the exit handlers of DLLs
+ * run. Those may still call NVTX. */
 void na_os_mutex_lock(na_os_mutex *mutex)
 {
+    if (TryAcquireSRWLockExclusive((SRWLOCK *)mutex))
+        return;
+    if (RtlDllShutdownInProgress())
+        InitializeSRWLock((SRWLOCK *)mutex);
     AcquireSRWLockExclusive((SRWLOCK *)mutex);
 }
 
@@ -139,6 +143,14 @@ void na_os_once(na_os_once_flag *flag, void (*function)(void))
         function();
         InitOnceComplete((INIT_ONCE *)flag, 0, NULL);
     }
+}
+
+/* Windows would go on calling the functions that this library gave it, after a FreeLibrary. */
+static void stay_loaded(void)
+{
+    HMODULE library;
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                       (const wchar_t *)&main_thread_id, &library);
 }
 
 /* All keys share one slot of fibre-local storage, whose callback runs outside the loader's lock. */
@@ -164,6 +176,7 @@ static void WINAPI run_destructors(void *own_values)
 
 static void allocate_slot(void)
 {
+    stay_loaded();
     slot = FlsAlloc(run_destructors);
 }
 
@@ -181,6 +194,14 @@ bool na_os_key_set(na_os_key key, void *value)
 {
     values[key] = value;
     return FlsSetValue(slot, (void *)values);
+}
+
+/* What a DLL gives to atexit runs only after the other threads were killed. This is the program's
+ * own list. */
+void na_os_at_exit(void (*function)(void))
+{
+    stay_loaded();
+    _crt_atexit(function);
 }
 
 bool na_os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))

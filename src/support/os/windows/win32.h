@@ -3,6 +3,8 @@
 #ifndef NA_OS_WIN32_H
 #define NA_OS_WIN32_H
 
+#include "support/os/clock.h"
+
 #include <windows.h>
 
 #include <stdbool.h>
@@ -29,11 +31,14 @@ HANDLE na_win32_handle(int descriptor);
 int na_win32_read(HANDLE file, void *bytes, size_t length, uint64_t offset);
 int na_win32_write(HANDLE file, const void *bytes, size_t length, uint64_t offset);
 
-/* Windows counts steps of 100 ns from 1601. */
 static inline uint64_t na_win32_utc_ns(FILETIME time)
 {
-    return (((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime) - 116444736000000000U) * 100;
+    return na_clock_file_time_ns((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime);
 }
+
+/* Deletes a file although it is open or mapped, and frees its folder for removal at once. Its other
+ * users must allow deletion, as na_win32_open does. Returns 0 or an errno value. */
+int na_win32_delete_in_use(const char *path);
 
 /* The byte that a na_kept_file locks. Locks here bar others' writes, so it lies beyond all data. */
 #define NA_WIN32_KEPT_BYTE ((OVERLAPPED){.OffsetHigh = 0x7fffffff})

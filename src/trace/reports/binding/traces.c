@@ -160,8 +160,9 @@ PyObject *na_python_contents(PyObject *module, PyObject *capsule)
     }
     for (size_t i = 0; processes && threads && i < trace->thread_count; i++) {
         const na_thread *thread = &trace->threads[i];
-        na_python_append(&threads, Py_BuildValue("IIs", thread->process, thread->tid,
-                                                 na_trace_text(trace, thread->name)));
+        na_python_append(&threads, Py_BuildValue("IIsN", thread->process, thread->tid,
+                                                 na_trace_text(trace, thread->name),
+                                                 PyBool_FromLong(thread->is_main)));
     }
     return Py_BuildValue("NNN", processes, threads, count_items(trace));
 }

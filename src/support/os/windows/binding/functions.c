@@ -21,11 +21,21 @@ static PyObject *is_alive(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyBool_FromLong(na_os_process_exists(process));
 }
 
+static PyObject *remove_in_use(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
+        return NULL;
+    int error = na_win32_delete_in_use(path);
+    return error ? na_raise_errno(error) : Py_NewRef(Py_None);
+}
+
 int na_os_add_functions(PyObject *module)
 {
     static PyMethodDef functions[] = {
         {"host_name", host_name, METH_NOARGS, NULL},
         {"is_alive", is_alive, METH_VARARGS, NULL},
+        {"remove_in_use", remove_in_use, METH_VARARGS, NULL},
         {0},
     };
     if (PyModule_AddFunctions(module, na_child_functions) < 0 ||
