@@ -18,6 +18,7 @@ LINUX_ONLY = [
     "nsys",
     "project",
     "pytorch",
+    "run/test_supervisor.py",
     "views/test_report.py",
 ]
 collect_ignore = LINUX_ONLY if WINDOWS else ["windows"]

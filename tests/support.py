@@ -17,6 +17,7 @@ SHARED = Path(os.environ.get("NVTXAUTO_TEST_SHARED", ROOT.parent / "shared"))
 TOOLS = Path(os.environ.get("NVTXAUTO_TEST_TOOLS", Path.home() / ".cache/nvtxauto-ci"))
 WINDOWS = sys.platform == "win32"
 INTERRUPTED = 0xC000013A if WINDOWS else -2  # the status after an uncaught KeyboardInterrupt
+KILLED = 9 if WINDOWS else -9  # that after `os.kill(pid, 9)`
 NSYS_NO_SAMPLING = ["--sample=none", "--cpuctxsw=none"]
 
 
@@ -59,6 +60,11 @@ def run(*command, cwd, status=0, env=None, timeout=300, **options):
 
 def python(*arguments, **options):
     return run(sys.executable, *arguments, **options)
+
+
+def on_linux(*values):
+    """Return a case for `parametrize` that applies to Linux alone."""
+    return pytest.param(*values, marks=pytest.mark.linux)
 
 
 def cli(*arguments, **options):

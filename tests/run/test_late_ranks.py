@@ -7,7 +7,7 @@ import pytest
 from run.traces import callers, calls, facts
 
 import nvtxauto
-from support import cli, write
+from support import WINDOWS, cli, on_linux, write
 
 # Each rank ends in its own abrupt way, and has a child that is told nothing.
 JOB = """
@@ -53,7 +53,7 @@ def ranks_of(trace, function):
     return sorted(process.get("rank") or "none" for process in callers(trace, function))
 
 
-@pytest.mark.parametrize("how", ["fork", "spawn"])
+@pytest.mark.parametrize("how", [on_linux("fork"), "spawn"])
 def test_a_worker_sets_its_rank_and_dies(folder, how):
     cli("-qo", "t.sqlite", "job.py", how, cwd=folder, env=SLURM)
     assert ranks_of(folder / "t.sqlite", "work") == ["0", "1"]
@@ -61,7 +61,8 @@ def test_a_worker_sets_its_rank_and_dies(folder, how):
 
 
 @pytest.mark.parametrize(
-    ("how", "rank", "env"), [("fork", "1", {}), ("spawn", "1", SLURM), ("forkserver", "0", SLURM)]
+    ("how", "rank", "env"),
+    [on_linux("fork", "1", {}), ("spawn", "1", SLURM), on_linux("forkserver", "0", SLURM)],
 )
 def test_only_the_wanted_rank_is_kept(folder, how, rank, env):
     result = cli("-qo", "t.sqlite", "--ranks", rank, "job.py", how, cwd=folder, env=env)
@@ -74,7 +75,8 @@ def test_only_the_wanted_rank_is_kept(folder, how, rank, env):
 
 @pytest.mark.parametrize("capture", ["--capture=manual", "--window=work:1"])
 def test_and_has_the_only_folder(folder, capture):
-    result = cli("-qo", "out", "--ranks=1", capture, "job.py", "fork", cwd=folder, env=SLURM)
+    how = "spawn" if WINDOWS else "fork"
+    result = cli("-qo", "out", "--ranks=1", capture, "job.py", how, cwd=folder, env=SLURM)
     [trace] = folder.glob("out/**/*.sqlite")
     assert (trace.parent.name, ranks_of(trace, "work")) == ("rank1", ["1"])
     assert "rank" not in result.stderr
@@ -90,7 +92,7 @@ def test_also_from_the_export_of_nsys(folder, nsys):
     assert ranks_of(folder / "t.sqlite", "before") == ["1"]
 
 
-@pytest.mark.parametrize("how", ["fork", "spawn"])
+@pytest.mark.parametrize("how", [on_linux("fork"), "spawn"])
 def test_a_rank_joins_a_capture_that_is_open_already(folder, how):
     body = "    with nvtxauto.region('all'):\n" + indent(JOB.partition('"__main__":\n')[2], "    ")
     start = JOB.partition("    before()")[0].replace('region("step")', 'annotate("step")')
@@ -151,7 +153,8 @@ def test_also_when_nothing_is_traced(folder):
 def test_the_functions_that_are_watched_look_and_fail_as_ever(folder):
     code = """if True:
         import os, pickle, subprocess
-        for function in os.putenv, os.execve, os.posix_spawn, os.system:
+        spawn = getattr(os, "posix_spawn", None) or subprocess._winapi.CreateProcess
+        for function in os.putenv, os.execve, spawn, os.system:
             print(function, function.__text_signature__, function in os.supports_fd)
             assert pickle.loads(pickle.dumps(function)) is function
             for arguments in (), (1, 2), ("\\0", ["a"], {1: 2}):

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from run.traces import calls, nested, wait_for
 
-from support import INTERRUPTED, WINDOWS, cli, python, run, write
+from support import INTERRUPTED, WINDOWS, cli, on_linux, python, run, write
 
 PROBE = """
 import sys
@@ -54,7 +54,7 @@ def programs(tmp_path):
         ["s.py", "--lr", "3", "-q", "--help", "--", "", 'a "b" é\\', '\\\\"', "%PATH%\t^&"],
         ["./sub/../sub/s.py"],
         ["a b/é.py"],
-        pytest.param(["link.py"], marks=pytest.mark.linux),
+        on_linux(["link.py"]),
         ["built.pyc"],
         ["app"],
         ["app/"],

@@ -7,7 +7,7 @@ import pytest
 
 import nvtxauto
 from nvtxauto._base.text import closest, command_line
-from support import ROOT, cli, python, run, write
+from support import ROOT, WINDOWS, cli, python, run, write
 
 CODE = "import json, os\ndef step(): [json.dumps(n) for n in range(20_000)]\nstep()\n"
 
@@ -57,7 +57,8 @@ def test_so_has_a_profiles(tmp_path):
 
 
 def test_a_trace_without_ranges_keeps_its_notes(tmp_path):
-    said = notes_in(cli("exec", "-o", "t.sqlite", "--", "true", cwd=tmp_path).stderr)
+    nothing = ["cmd", "/c", "exit"] if WINDOWS else ["true"]
+    said = notes_in(cli("exec", "-o", "t.sqlite", "--", *nothing, cwd=tmp_path).stderr)
     [note] = nvtxauto.load(tmp_path / "t.sqlite").notes
     assert (note.kind, [note]) == ("no-ranges", said)
 
@@ -69,6 +70,7 @@ def test_a_pattern_that_reads_like_a_note_is_only_a_pattern(tmp_path):
     assert notes_in(said) == [f"--exclude {pattern!r} matched nothing" for pattern in patterns]
 
 
+@pytest.mark.linux
 def test_the_manual_lists_every_kind():
     source = "".join(path.read_text() for path in (ROOT / "nvtxauto").rglob("*.py"))
     kinds = set(re.findall(r'(?:\bNote\(|\.note\(|notes\.append\(\()\s*"([a-z-]+)"', source))
@@ -87,6 +89,7 @@ def test_near_spellings(word, near):
     assert closest(word, ["include", "exclude", "json", "jsonschema", "quiet"]) == near
 
 
+@pytest.mark.linux
 def test_a_command_in_a_note_can_be_pasted(tmp_path):
     words = ["plain/a-1.sqlite", "", "a b", "it's", "$HOME;`x`", "é\n*", "~"]
     printed = run("sh", "-c", command_line("printf", "%s\\0", *words), cwd=tmp_path).stdout

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 import pytest
 
 import nvtxauto
-from support import cli, under_nsys, write
+from support import cli, on_linux, under_nsys, write
 
 MS = 1_000_000
 PROGRAM = """
@@ -66,7 +66,8 @@ def stalls(path, pattern):
 
 
 @pytest.mark.parametrize(
-    ("tool", "loop"), [("recorder", "asyncio"), ("--own-code", "uvloop"), ("nsys", "uvloop")]
+    ("tool", "loop"),
+    [("recorder", "asyncio"), on_linux("--own-code", "uvloop"), on_linux("nsys", "uvloop")],
 )
 def test_a_slow_step_a_slow_await_and_a_blocked_loop(tool, loop, tmp_path, request):
     pytest.importorskip(loop)
@@ -121,6 +122,7 @@ SERVICE = """
 """
 
 
+@pytest.mark.linux
 def test_a_real_service_on_uvloop(tmp_path):
     for module in "fastapi", "uvicorn", "uvloop":
         pytest.importorskip(module)
@@ -147,6 +149,7 @@ def test_a_real_service_on_uvloop(tmp_path):
     assert (seventh["Slow"], seventh["Cause"]) == (1, "service.py:6(query)")
 
 
+@pytest.mark.linux
 def test_lines_that_only_a_forked_worker_runs_are_not_called_unmatched(tmp_path):
     program = """
         import os

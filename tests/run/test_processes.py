@@ -9,7 +9,7 @@ import venv
 import pytest
 from run.traces import callers, calls, ranges, wait_for
 
-from support import cli, python, write
+from support import KILLED, WINDOWS, cli, on_linux, python, write
 
 FAMILY = """
 import multiprocessing, os, subprocess, sys
@@ -35,6 +35,7 @@ ROLES = {
     "spawn": "worker",
     "forkserver": "worker",
 }
+WAYS = [on_linux(how) if "fork" in how else how for how in ROLES]
 PYTHON = sys.executable
 
 
@@ -44,7 +45,18 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("how", ROLES)
+def leaves_in_turn(folder, *ranks, status=0):
+    """Return a command for the system's shell, which starts a Python with each rank, or none."""
+    leaf = f'"{PYTHON}" family.py leaf'
+    start = "set RANK={}& set SLURM_PROCID=9& " if WINDOWS else "RANK={} SLURM_PROCID=9 "
+    lines = [leaf if rank is None else start.format(rank) + leaf for rank in ranks]
+    script = write(
+        folder / "job.bat", "\n".join([*["@echo off"] * WINDOWS, *lines, f"exit {status}"])
+    )
+    return [script] if WINDOWS else ["sh", script]
+
+
+@pytest.mark.parametrize("how", WAYS)
 def test_children_are_in_the_trace(folder, how):
     result = cli("-qo", "t.sqlite", "family.py", how, cwd=folder)
     assert calls(folder / "t.sqlite")["work"] == 1
@@ -60,13 +72,14 @@ def test_children_are_in_the_trace(folder, how):
     assert first[2] < start <= end < first[3], "the processes share one clock"
 
 
-@pytest.mark.parametrize("how", ROLES)
+@pytest.mark.parametrize("how", WAYS)
 def test_no_children(folder, how):
     cli("-qo", "t.sqlite", "--no-children", "family.py", how, cwd=folder)
     assert len({row[0] for row in ranges(folder / "t.sqlite")}) == 1
     assert calls(folder / "t.sqlite")["work"] == 0
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("flag", ["--children", "--no-children"])
 def test_exec_inherits_the_duty_to_convert(folder, flag):
     code = "import os, sys\ndef before(): pass\nbefore()\n"
@@ -127,8 +140,9 @@ def test_a_child_keeps_its_path_and_its_own_sitecustomize(folder, own):
 
 
 def test_a_python_without_nvtxauto_runs_untouched(folder):
-    venv.create(folder / "bare", symlinks=True)
-    command = [folder / "bare/bin/python", "-c", f"{VIEW}; print(sorted(sys.modules))"]
+    venv.create(folder / "bare", symlinks=not WINDOWS)
+    bare = folder / "bare" / ("Scripts/python.exe" if WINDOWS else "bin/python")
+    command = [bare, "-c", f"{VIEW}; print(sorted(sys.modules))"]
     plain = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     traced = cli("exec", "-q", "--", *command, cwd=folder)
     assert traced.stdout == plain.stdout
@@ -150,12 +164,9 @@ def test_a_pattern_that_only_a_child_matches_is_not_reported(folder):
     assert result.stderr.count("nowhere") == 1
 
 
-RANKS = f"for r in 0 1 2; do RANK=$r SLURM_PROCID=9 '{PYTHON}' family.py leaf; done"
-
-
 def test_exec_picks_and_names_ranks(folder):
-    script = f"'{PYTHON}' family.py leaf; {RANKS}; exit 4"
-    words = ["exec", "-o", "t.sqlite", "--ranks", "0,2", "--", "sh", "-c", script]
+    command = leaves_in_turn(folder, None, 0, 1, 2, status=4)
+    words = ["exec", "-o", "t.sqlite", "--ranks", "0,2", "--", *command]
     result = cli(*words, cwd=folder, status=4)
     described = callers(folder / "t.sqlite", "work")
     assert sorted((p["role"], p["rank"]) for p in described) == [
@@ -172,6 +183,7 @@ def test_a_launcher_per_rank_in_a_shared_directory(folder):
     assert sorted(os.listdir(folder / "job5")) == ["rank0.sqlite", "rank2.sqlite"]
 
 
+@pytest.mark.linux
 def test_a_child_on_another_host_is_left_out_and_named(folder):
     write(
         folder / "site/sitecustomize.py",
@@ -188,7 +200,8 @@ def test_a_child_on_another_host_is_left_out_and_named(folder):
 
 
 def test_each_rank_has_its_own_windows(folder):
-    cli("exec", "-qo", "out", "--window", "work:1", "--", "sh", "-c", RANKS, cwd=folder)
+    command = leaves_in_turn(folder, 0, 1, 2)
+    cli("exec", "-qo", "out", "--window", "work:1", "--", *command, cwd=folder)
     for rank in range(3):
         [trace] = (folder / f"out/rank{rank}").glob("*.sqlite")
         assert calls(trace)["work"] == 1
@@ -203,17 +216,19 @@ def test_a_window_that_no_process_meets_is_named_and_leaves_nothing(folder):
 
 def test_exec_converts_after_a_kill_and_dies_the_same_way(folder):
     code = "import os\ndef work(): os.kill(os.getpid(), 9)\nwork()"
-    cli("exec", "-o", "t.sqlite", "--", PYTHON, "-c", code, cwd=folder, status=-signal.SIGKILL)
+    cli("exec", "-o", "t.sqlite", "--", PYTHON, "-c", code, cwd=folder, status=KILLED)
     assert calls(folder / "t.sqlite")["work"] == 1
 
 
+@pytest.mark.linux
 def test_exec_passes_on_stdin_and_signal_settings(folder):
     script = "cat; grep -E 'Sig(Blk|Ign)' /proc/self/status"
     plain = subprocess.run(["sh", "-c", script], input="in\n", capture_output=True, text=True)
     assert cli("exec", "--", "sh", "-c", script, cwd=folder, input="in\n").stdout == plain.stdout
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.linux
+@pytest.mark.parametrize("send", ["kill", "killpg"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_command_once(folder, send, number):
     write(
@@ -231,11 +246,12 @@ def test_a_signal_reaches_the_command_once(folder, send, number):
     command = [PYTHON, "-m", "nvtxauto", "exec", "-qo", "t.sqlite", "--", PYTHON, "s.py"]
     with subprocess.Popen(command, cwd=folder, start_new_session=True) as launcher:
         wait_for(folder / "ready")
-        send(launcher.pid, number)
+        getattr(os, send)(launcher.pid, number)
     assert launcher.returncode == 11
     assert calls(folder / "t.sqlite")["work"] == 1
 
 
+@pytest.mark.linux
 def test_a_fork_is_known_as_one_whenever_nvtxauto_is_imported(folder):
     code = "import os\nif os.fork(): os.wait()\n"
     code += "from nvtxauto._base import system\nprint(system.is_forked(), flush=True)"

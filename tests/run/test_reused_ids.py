@@ -87,6 +87,7 @@ def assert_apart(trace, processes):
     assert work_of(each for each in root.children if each.pid == 6000) == sorted(processes)
 
 
+@pytest.mark.linux
 def test_the_recorder_keeps_them_apart_and_an_exec_together(tmp_path):
     trace = record(tmp_path)
     assert_apart(trace, PROCESSES)

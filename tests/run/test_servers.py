@@ -11,6 +11,8 @@ from run.traces import calls, ranges
 import nvtxauto
 from support import write
 
+pytestmark = pytest.mark.linux
+
 SERVICE = """
     import os, time
     def look_up(path):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support import cli, write
+from support import WINDOWS, cli, write
 
 
 def output(folder, source):
@@ -15,17 +15,18 @@ def output(folder, source):
 
 
 def test_finalizers_start_commands_at_shutdown(tmp_path):
-    source = """
+    source = f"""
         import os, sys
         class Cleaner:
             def __del__(self, system=os.system, putenv=os.putenv):
                 putenv("WORD", "cleaned")
-                system("echo $WORD")
+                system("echo {"%WORD%" if WINDOWS else "$WORD"}")
         sys.cleaner = Cleaner()
     """
     assert output(tmp_path, source) == ["cleaned"]
 
 
+@pytest.mark.linux
 def test_arguments_of_a_command_are_asked_once(tmp_path):
     source = """
         import os, subprocess
@@ -43,6 +44,7 @@ def test_arguments_of_a_command_are_asked_once(tmp_path):
     assert output(tmp_path, source) == ["fspath"] * 3
 
 
+@pytest.mark.linux
 def test_the_program_gets_its_own_sigurg(tmp_path):
     source = """
         import os, signal, time
@@ -54,6 +56,7 @@ def test_the_program_gets_its_own_sigurg(tmp_path):
     assert output(tmp_path, source) == ["True"]
 
 
+@pytest.mark.linux
 def test_a_signal_handler_raises_out_of_a_fork(tmp_path):
     """The signal comes while the child asks for its orders. A later handler must not drop it."""
     source = """
@@ -74,6 +77,7 @@ def test_a_signal_handler_raises_out_of_a_fork(tmp_path):
     assert output(tmp_path, source) == ["7"]
 
 
+@pytest.mark.linux
 @pytest.mark.only_if(sys.version_info >= (3, 12))  # Earlier ones do not warn of threads.
 def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
     """Some releases count the threads, for their warning, after the last handler."""
@@ -88,6 +92,7 @@ def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
     assert output(tmp_path, source) == ["1", "2"]
 
 
+@pytest.mark.linux
 def test_a_daemon_has_time_to_open_its_streams(tmp_path):
     source = """
         import os, sys, time, nvtxauto
@@ -106,6 +111,7 @@ def test_a_daemon_has_time_to_open_its_streams(tmp_path):
     assert output(tmp_path, source) == ["asleep", "True"]
 
 
+@pytest.mark.linux
 def test_a_child_that_is_forked_while_its_parent_leaves_a_capture_leaves_too(tmp_path):
     source = """
         import gc, os, threading, time, nvtxauto
@@ -155,6 +161,7 @@ def test_an_interrupted_question_leaves_the_channel_to_other_threads(tmp_path):
     assert output(tmp_path, source) == ["{}"]
 
 
+@pytest.mark.linux
 def test_a_fork_with_a_handler_goes_on_under_a_profile_function(tmp_path):
     source = """
         import os, sys

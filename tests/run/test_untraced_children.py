@@ -9,12 +9,13 @@ import pytest
 from run.traces import calls
 
 import nvtxauto
-from support import cli, python, write
+from support import WINDOWS, cli, on_linux, python, write
 
 START = """
 import multiprocessing, os, subprocess, sys, time, nvtxauto
 from subprocess import run
 PY, own = sys.executable, os.environ | {"PYTHONPATH": "src"}
+bare = {name: os.environ[name] for name in os.environ if name == "SYSTEMROOT"}
 WAIT = [PY, "-c", "import sys; print(flush=True); sys.stdin.read()"]
 def waiting(*command, **options):
     child = subprocess.Popen(command, stdin=-1, stdout=-1, **options)
@@ -36,15 +37,16 @@ def traced(folder, body, *flags):
     ("cause", "body"),
     [
         ("path", "run([PY, '-c', ''], env=own)"),
-        ("path", "run(['./script'], env=own, cwd='bin', preexec_fn=os.setsid)"),
-        ("path", "os.system(f'PYTHONPATH=src {PY} -c pass')"),
-        ("path", "os.execve(PY, [PY, '-c', ''], own)"),
-        ("flag", "os.waitpid(os.posix_spawn(PY, [PY, '-uI', '-c', ''], os.environ), 0)"),
-        ("flag", "run(['env', PY, '-W', 'error', '-S', '-c', ''])"),
-        ("environment", "run([PY, '-c', ''], env={})"),
+        on_linux("path", "run(['./script'], env=own, cwd='bin', preexec_fn=os.setsid)"),
+        on_linux("path", "os.system(f'PYTHONPATH=src {PY} -c pass')"),
+        on_linux("path", "os.execve(PY, [PY, '-c', ''], own)"),
+        on_linux("flag", "os.waitpid(os.posix_spawn(PY, [PY, '-uI', '-c', ''], os.environ), 0)"),
+        on_linux("flag", "run(['env', PY, '-W', 'error', '-S', '-c', ''])"),
+        ("flag", """run(f'"{PY}" -E -c "pass"', shell=True)"""),
+        ("environment", "run([PY, '-c', ''], env=bare)"),
         (
             "sitecustomize",
-            "os.environ['PYTHONPATH'] = 'bin:' + os.environ['PYTHONPATH']\n"
+            "os.environ['PYTHONPATH'] = 'bin' + os.pathsep + os.environ['PYTHONPATH']\n"
             "if __name__ == '__main__':\n"
             " (child := multiprocessing.get_context('spawn').Process()).start(), child.join()",
         ),
@@ -60,21 +62,25 @@ def test_a_brief_child_is_named(tmp_path, cause, body):
 
 def test_so_is_one_that_another_program_starts(tmp_path):
     write(tmp_path / "start.sh", 'PYTHONPATH=src "$1" -c "import time; time.sleep(2)"\ntrue')
-    said = cli("exec", "-qo", "out", "sh", "start.sh", sys.executable, cwd=tmp_path).stderr
+    write(tmp_path / "start.bat", '@set PYTHONPATH=src\n@%1 -c "import time; time.sleep(2)"')
+    script = ["start.bat"] if WINDOWS else ["sh", "start.sh"]
+    said = cli("exec", "-qo", "out", *script, sys.executable, cwd=tmp_path).stderr
     assert causes(tmp_path / "out") == ["path"] and said.count("\n") == 1
 
 
 def test_there_are_no_false_alarms(tmp_path):
     write(tmp_path / "chain/sitecustomize.py", CHAINING)
     body = """if __name__ == "__main__":
-        run(["true"], env={}), run([PY, "-V"], env={}), run([PY, "-c", "", "-I"])
-        run(f'PYTHONPATH="$PYTHONPATH:src" {PY} -c pass', shell=True)
-        run([PY, "-c", ""], env=os.environ | {"PYTHONPATH": "chain:" + os.environ["PYTHONPATH"]})
+        run("exit", shell=True, env=bare), run([PY, "-V"], env=bare), run([PY, "-c", "", "-I"])
+        if os.name == "posix": run(f'PYTHONPATH="$PYTHONPATH:src" {PY} -c pass', shell=True)
+        path = "chain" + os.pathsep + os.environ["PYTHONPATH"]
+        run([PY, "-c", ""], env=os.environ | {"PYTHONPATH": path})
         try: run(["/nowhere/python"], env={})
         except OSError: pass
         inner = f"import subprocess; subprocess.run([{PY!r}, '-Ic', 'import time; time.sleep(1)'])"
         run([PY, "-m", "nvtxauto", "-qo", "inner", "-c", inner], stderr=subprocess.DEVNULL)
-        with multiprocessing.get_context("forkserver").Pool(1) as pool: pool.map(abs, [1])
+        how = "forkserver" if os.name == "posix" else "spawn"
+        with multiprocessing.get_context(how).Pool(1) as pool: pool.map(abs, [1])
     """
     assert traced(tmp_path, body) == ""
     assert causes(tmp_path / "inner") == ["flag"]
@@ -108,7 +114,7 @@ def test_so_does_nsys_profile(tmp_path):
     assert causes(trace) == ["no-launcher"]
 
 
-@pytest.mark.only_if(os.geteuid() == 0)
+@pytest.mark.only_if(not WINDOWS and os.geteuid() == 0)
 @pytest.mark.parametrize("is_reachable", [True, False])
 def test_a_fork_after_setuid_is_recorded_or_named(is_reachable):
     body = "def work(): pass\nos.setuid(65534)\nos.wait() if os.fork() else os._exit(work() or 0)"
