@@ -37,8 +37,8 @@ _STOPS = {
     ),
     2: (
         "disk",
-        "because the disk was nearly full or could not be written, or the process has a limit on "
-        "the size of files (ulimit -f). Make room, or move -o",
+        f"because the disk was nearly full or could not be written{system.OR_SIZE_LIMIT}. "
+        "Make room, or move -o",
     ),
     3: ("memory", "because memory ran out"),
 }
@@ -326,9 +326,10 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
 
 
 def discard_segments(spool: str, pid: int) -> None:
-    """Delete what a process has recorded."""
+    """Delete what a process has recorded, but not what an earlier one with its id has."""
+    born = f"{pid}-{system.held_since_ns(pid):016x}"  # A segment's name has the time of its start.
     for name in _listed(spool):
-        if name.startswith(f"{pid}-"):
+        if name.startswith(f"{pid}-") and not (name.endswith((LOG, _BUFFERS)) and name < born):
             system.succeeds(system.remove_in_use, f"{spool}/{name}")
 
 

@@ -49,7 +49,7 @@ def test_recover_after_a_crash(tmp_path, ending):
 def test_recover_leaves_a_hung_program_undisturbed(tmp_path):
     write(
         tmp_path / "program.py",
-        ENDINGS.format(ending="print(os.getpid(), flush=True); os.read(0, 1); work()"),
+        ENDINGS.format(ending="os.write(1, b'%d\\n' % os.getpid()); os.read(0, 1); work()"),
     )
     command = [sys.executable, "-m", "nvtxauto", *RUN]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -4,6 +4,7 @@ import pytest
 from recorded import MARK, PUSH_POP, START_END, convert
 from scenarios import EMULATOR
 
+import nvtxauto
 from support import WINDOWS
 
 PAYLOADS = ["uint64Value", "int64Value", "doubleValue", "uint32Value", "int32Value", "floatValue"]
@@ -35,7 +36,7 @@ def test_every_nvtx_call_arrives(scenario, spool):
     categories = "SELECT domainId, category, text FROM NVTX_EVENTS WHERE eventType = 33"
     assert trace.query(categories) == [(domains["lib"], 3, "io")]
 
-    fact, bad, *payloads = trace.events(MARK)
+    fact, bad, *payloads = trace.events(MARK)[WINDOWS:]  # There a fact names the main thread.
     assert (fact["name"], fact["domainId"]) == ("1\tprocess\trole=main", domains["nvtxauto"])
     assert (bad["name"], bad["end"]) == ("bad \ufffd byte", None)
     values = [1 << 40, -(1 << 63), 2.5, 0xFFFFFFFF, -5, 0.25]
@@ -173,11 +174,12 @@ def test_toggling_while_threads_call_fork_and_exit(scenario, spool):
 
 
 def test_short_threads_leak_nothing(scenario, spool):
-    threads = 300 if WINDOWS else 3000
+    threads = 400 if WINDOWS else 3000  # Wine gives ids out again after 256.
     scenario("short_threads", threads)
     sizes = {path.suffix: path.stat().st_size for path in spool.iterdir()}
     assert sizes[".windows"] == 2 * 65536 and sizes[".events"] < threads * 200
     assert convert(spool)[0].paths() == {"outer": threads + 1, "outer/inner": 2 * threads}
+    assert len(nvtxauto.load(spool.with_suffix(".sqlite"))._threads) == threads + 1
 
 
 def test_closing_leaves_only_the_log(scenario, spool):

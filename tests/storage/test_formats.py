@@ -3,8 +3,11 @@
 fixtures/spool-v1 is from the scenario `history`, and trace-v1.sqlite is its conversion.
 spool-v2 is from the same scenario, and spool-v2-extensions from `unusual_arguments`.
 spool-v1-torch is from two calls of `square` under `Profile(torch=True)`, with PyTorch 2.14.
+spool-v2-windows is from a Python under Wine that TerminateProcess ended, with a made-up host name,
+and trace-v1-windows.sqlite is its conversion there. All others are from Linux.
 """
 
+import os
 import random
 import shutil
 import struct
@@ -94,6 +97,43 @@ def test_trace_version_1():
         ":wide é€😀": 1,
         ":left by its thread": 1,
     }
+
+
+@pytest.mark.parametrize("name", ["spool-v2-windows", "trace-v1-windows.sqlite"])
+def test_a_recording_from_windows(name):
+    trace = nvtxauto.load(FIXTURES / name)
+    [process] = trace.tree().children
+    main, helper = process.children
+    assert (main.name, helper.name, len(trace.notes)) == ("MainThread", "helper", 1)
+    assert [tid for _, tid, _, is_main in trace._threads if is_main] == [main.tid] != [process.pid]
+    for thread in main, helper:
+        [step] = thread.find("étape 😀")
+        [leaf] = step.children
+        assert (step.calls, leaf.calls, leaf.file) == (3, 3, "C:/Users/Zoë/train.py")
+
+
+def test_the_spool_from_windows_converts_as_it_did_there(tmp_path):
+    conversion = _spool.convert([FIXTURES / "spool-v2-windows"], tmp_path / "t", remove=False)
+    here, there = Recorded(tmp_path / "t"), Recorded(FIXTURES / "trace-v1-windows.sqlite")
+    assert conversion.is_whole and here.cuts() == ["crash"]
+    rows = "SELECT * FROM NVTX_EVENTS"
+    for new, old in zip(here.query(rows), there.query(rows), strict=True):
+        assert new == pytest.approx(old, abs=1)
+
+
+@pytest.mark.parametrize("name", ["spool-v2", "spool-v2-windows"])
+def test_a_spool_from_elsewhere_is_dead_though_its_id_lives_here(spool, name):
+    shutil.copytree(FIXTURES / name, spool, dirs_exist_ok=True)
+    for log in spool.glob("*.events"):
+        overwrite(log, 12, struct.pack("<I", os.getpid()))
+    trace, conversion = convert(spool)
+    assert conversion.running == [] and trace.cuts()[-1] == "crash" and not spool.exists()
+
+
+def test_buffers_that_stayed_in_another_machines_memory_are_missed(spool, logs):
+    overwrite(logs[1], 20, b"\1")
+    logs[1].with_suffix(".windows").unlink()
+    assert [note.kind for note in convert(spool)[1].notes()] == ["damaged"]
 
 
 def test_a_newer_trace_is_refused(tmp_path):

@@ -53,6 +53,7 @@ MOST_WORKERS = sys.maxsize
 CAN_FORK = True
 HOW_TO_START = "its path, after chmod +x"  # a file that is no command
 WHY_NO_START = "Check its #! line"
+OR_SIZE_LIMIT = ", or the process has a limit on the size of files (ulimit -f)"
 NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
@@ -211,6 +212,11 @@ def _began_as_fork() -> bool:
 
 
 _unforked_pid = 0 if _began_as_fork() else pid()
+
+
+def held_since_ns(process: int) -> int:
+    """Linux goes through all other ids before it gives one out again."""
+    return 0
 
 
 def is_forked() -> bool:

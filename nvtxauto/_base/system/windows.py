@@ -57,6 +57,7 @@ MOST_WORKERS = 61  # in a pool of processes
 CAN_FORK = False
 HOW_TO_START = "the program that opens it"  # a file that is no command
 WHY_NO_START = "Check the file and its arguments"
+OR_SIZE_LIMIT = ""  # why else a write may fail
 NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
 _VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
@@ -271,6 +272,12 @@ def shell_word(word: str) -> str:
 
 
 # Processes
+
+
+def held_since_ns(process: int) -> int:
+    """Return the UTC time from which a live process has had its id, or 0."""
+    origin = _system.origin_of(process)
+    return origin[1] if origin else 0
 
 
 def is_forked() -> bool:

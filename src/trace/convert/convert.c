@@ -66,6 +66,20 @@ static void state_dropped(na_replay *replay, int64_t time, const char *reason, u
     na_replay_fact(replay, replay->snapshot->main_thread, time, fact);
 }
 
+/* Readers take the thread with the process's id for the main one, unless this says otherwise. */
+static void state_main_thread(na_replay *replay)
+{
+    const na_log_header *header = &replay->snapshot->header;
+    uint32_t tid = replay->snapshot->main_thread;
+    if (tid == header->pid)
+        return;
+    char fact[96];
+    snprintf(fact, sizeof fact,
+             NA_FACTS_VERSION "\tpid\tsince=%" PRIu64 "\tborn=%" PRIu64 "\tmain=%" PRIu32,
+             header->birth.since, header->birth.born, tid);
+    na_replay_fact(replay, tid, na_timebase_ns(&replay->timebase, header->opened.ticks), fact);
+}
+
 static void convert_segment(na_trace_file *database, na_counter_tables *counters,
                             na_conversion *segment, na_program *program, int log, na_job *job)
 {
@@ -87,6 +101,7 @@ static void convert_segment(na_trace_file *database, na_counter_tables *counters
         na_replay_text(&replay, header->program, strnlen(header->program, sizeof header->program));
     na_replay_require(&replay, na_map_put(&database->programs, replay.process, name + 1ULL));
     na_replay_definitions(&replay);
+    state_main_thread(&replay);
     na_replay_streams(&replay);
     int64_t end = cut(&replay, segment);
     database->duration = end > database->duration ? end : database->duration;
