@@ -11,6 +11,7 @@ from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
 from nvtxauto._base.text import closest, words_in
+from nvtxauto._base.system import nvidia
 from nvtxauto._nsys import command
 
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--wait": "primary"}
@@ -65,7 +66,7 @@ def plan(nsys: str, options: Options, has_regions: bool) -> Plan:
 
     # Left to itself, nsys ends the program together with the first capture.
     if names.isdisjoint({"--kill", "--duration", "--capture-range-end"}):
-        chosen.append(("--kill", "none"))
+        chosen.append(("--kill", nvidia.NO_KILL))
     if "--capture-range" in names and "--capture-range-end" not in names:
         chosen.append(("--capture-range-end", "repeat" if has_regions else "stop"))
     return Plan("profile", _words(chosen), [], notes)
@@ -84,7 +85,7 @@ def _check_values(nsys: str, words: list[str]) -> None:
     try:
         command.call(nsys, "profile", *words, "/nvtxauto/no-such-program")
     except Error as error:
-        if not re.search("Executable .*not found", str(error)):
+        if not re.search("Executable .*not found|no-such-program", str(error)):
             raise OptionError(f"--nsys-arg cannot be used: {error}") from None
 
 

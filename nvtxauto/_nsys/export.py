@@ -41,10 +41,10 @@ def export_report(path: str, shown: str) -> str:
             f"found. Run `nsys export --type sqlite {command_line(shown)}` where nsys is installed "
             f"and open the .sqlite file. Or: {find.REMEDY}."
         )
-    if os.path.lexists(target) or not os.access(os.path.dirname(target) or ".", os.W_OK):
+    if os.path.lexists(target) or not system.is_writable(system.split(target)[0] or "."):
         folder = system.temporary_folder()
         atexit.register(_remove, folder, os.getpid())
-        target = os.path.join(folder, os.path.basename(target))
+        target = f"{folder}/{system.split(target)[1]}"
     export(nsys, path, target)
     return target
 

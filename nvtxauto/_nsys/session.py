@@ -12,6 +12,12 @@ from nvtxauto._base.notes import Note
 from nvtxauto._nsys import arguments, command, find
 
 START_VARIABLE = "NVTXAUTO_NSYS_START"  # set by --nsys: the arguments of `nsys start`, a line each
+NAME_VARIABLE = "NVTXAUTO_NSYS_SESSION"  # set by --nsys too, since nsys's own is not documented
+
+
+def id_in(variables: Mapping[str, str]) -> str:
+    """Return the id or the name of the session that a process with these variables is in."""
+    return variables.get("NSYS_PROFILING_SESSION_ID") or variables.get(NAME_VARIABLE, "")
 
 
 class Session:
@@ -22,7 +28,7 @@ class Session:
         if not self.nsys:
             raise Error(f"the nsys program was not found. {find.REMEDY}")
         self._variables = variables
-        self._id = variables.get("NSYS_PROFILING_SESSION_ID", "")
+        self._id = id_in(variables)
 
     def is_idle(self) -> bool:
         """Say whether the session waits for `nsys start`, and for nothing else.
@@ -31,7 +37,7 @@ class Session:
         capture range or a delay, and would take the user's capture over.
         """
         rows = (line.split() for line in self._call("sessions", "list").splitlines())
-        state = next((row[2] for row in rows if len(row) > 2 and row[0] == self._id), None)
+        state = next((row[2] for row in rows if row[2:] and self._id in (row[0], row[-1])), None)
         if state != "DelayedCollection":
             return state == "Launched"
         # nsys lists `--start-later` and `--delay` as one state.

@@ -176,9 +176,9 @@ def _supervise_nsys(options: Options, words: list[str], again: list[str]) -> int
         settings.fork_spool = output.spool_of(claimed)
     try:
         listener = settings.listen()
-        launch.keep_inheritance()
+        launch.keep_inheritance(again)
         _stand_aside()
-        launch.start(again, claimed, {_SUPERVISED: settings.encode()})
+        launch.start(claimed, {_SUPERVISED: settings.encode()})
     except BaseException:
         output.release(claimed)
         raise

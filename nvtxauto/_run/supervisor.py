@@ -104,7 +104,7 @@ class Supervisor:
         """The same for a program that nsys starts. Raises Error if it does not."""
         launch.relay_signals()  # nsys may have ended before we listened for SIGCHLD.
         while launch.is_running:
-            ready = self._server.serve([launch.link, signals], self._census.look_around())
+            ready = self._server.serve([*launch.awaited, signals], self._census.look_around())
             if launch.link in ready:
                 launch.read_news()
                 self._program = launch.program or 0

@@ -5,17 +5,20 @@ from __future__ import annotations
 import argparse
 import os
 import platform
+import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from nvtxauto._base import VERSION, system, tool
 from nvtxauto._base.errors import Error
+from nvtxauto._base.system import nvidia
 from nvtxauto._base.text import printable
 from nvtxauto._native import _cuda, _hook
-from nvtxauto._nsys import find
+from nvtxauto._nsys import command, find
 from nvtxauto._results import load
 from nvtxauto._tracing.tracer import why_no_batches
 
@@ -24,7 +27,7 @@ _PROBE = f"""\
 import sys
 def probe(): pass
 for _ in range({_CALLS}): probe()
-print(sys.prefix)
+print(ascii(sys.prefix))
 """
 _PATIENCE_SECONDS = 120
 _REINSTALL = "Reinstall nvtxauto with this Python's pip, and --force-reinstall."
@@ -54,14 +57,14 @@ def main(arguments: list[str]) -> int:
 
 def _findings() -> Iterator[Finding]:
     yield Finding("ok", "nvtxauto", f"{VERSION} in {system.PACKAGE}")
-    build = "free-threaded " if "t" in sys.abiflags else ""
+    build = "free-threaded " if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
     python = f"{build}{platform.python_version()} on {platform.machine()}, {sys.executable}"
     yield Finding("ok", "python", python)
     yield _environment()
     yield _hook_in_use()
     yield _clock()
     yield from _variables()
-    yield _checked("recorder", [], "Check that TMPDIR is writable. " + _REINSTALL)
+    yield _checked("recorder", [], f"Check that the temporary folder is writable. {_REINSTALL}")
     yield from _nsys()
     yield _driver()
 
@@ -106,8 +109,8 @@ def _clock() -> Finding:
     if os.environ.get("NVTXAUTO_CLOCK"):
         remedy = "Unset NVTXAUTO_CLOCK to use the CPU's counter."
     else:
-        remedy = "The kernel does not trust the CPU's counter here. Times are right all the same."
-    return Finding("note", "clock", "CLOCK_MONOTONIC, which costs more per call", remedy)
+        remedy = "The system does not trust the CPU's counter here. Times are right all the same."
+    return Finding("note", "clock", "the system's monotonic one, which costs more per call", remedy)
 
 
 def _variables() -> Iterator[Finding]:
@@ -127,16 +130,24 @@ def _nsys() -> Iterator[Finding]:
     if nsys is None:
         yield Finding("note", "nsys", "not found, so GPU time needs --torch", find.REMEDY + ".")
         return
-    library = find.nvtx_library(nsys)
-    version = ".".join(map(str, tool.nsys_version(library)[:3])) if library else ""
-    yield Finding("ok", "nsys", f"{version or 'unknown version'}, {nsys}")
-    if lacking := why_no_batches(library):
+    yield Finding("ok", "nsys", f"{_version_of(nsys) or 'unknown version'}, {nsys}")
+    if lacking := why_no_batches(find.nvtx_library(nsys)):
         remedy = f"They need {lacking}. --budget and filters also cut overhead."
         yield Finding("note", "batches", "not used: each range is sent on its own", remedy)
     else:
         yield Finding("ok", "batches", "used for hot, short calls")
-    remedy = "Run `nsys status --environment`, and check that /tmp is writable and has room."
+    remedy = f"Run `nsys status --environment`, and {nvidia.NSYS_REMEDY}."
     yield _checked("--nsys", ["--nsys"], remedy)
+
+
+def _version_of(nsys: str) -> str:
+    """The folder is private, because nsys deletes the sessions that other versions keep there."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
+            found = re.search(r"\d+\.\d+\.\d+", command.call(nsys, "--version", folder=folder))
+    except (Error, OSError):
+        return ""
+    return found[0] if found else ""
 
 
 def _driver() -> Finding:
@@ -144,11 +155,8 @@ def _driver() -> Finding:
         major, rest = divmod(_cuda.version(), 1000)
         return Finding("ok", "CUDA driver", f"supports CUDA {major}.{rest // 10}")
     except RuntimeError as error:
-        remedy = (
-            "GPU times, --cuda-profiler and --cuda-sync need NVIDIA's driver. "
-            "In a container, start it with the GPUs (docker run --gpus all)."
-        )
-        return Finding("note", "CUDA driver", str(error), remedy)
+        remedy = "GPU times, --cuda-profiler and --cuda-sync need NVIDIA's driver."
+        return Finding("note", "CUDA driver", str(error), f"{remedy} {nvidia.DRIVER_REMEDY}")
 
 
 def _checked(subject: str, flags: list[str], remedy: str) -> Finding:
@@ -172,11 +180,11 @@ def _round_trip(flags: list[str]) -> str:
             env=environment,
             timeout=_PATIENCE_SECONDS,
         )
-        said = " ".join(os.fsdecode(result.stderr).splitlines()[-3:])
+        said = " ".join(command.text_of(result.stderr).splitlines()[-3:])
         if result.returncode != 0 or not os.path.exists(trace):
             raise Error(said or f"exit status {result.returncode}, and no trace")
-        if (prefix := os.fsdecode(result.stdout).strip()) != sys.prefix:
-            raise Error(f"the program printed {prefix!r}, not this environment's path")
+        if (prefix := command.text_of(result.stdout).strip()) != ascii(sys.prefix):
+            raise Error(f"the program printed {prefix or 'nothing'}, not this environment's path")
         calls = sum(node.calls for node in load(trace).tree().find("probe"))
     if calls != _CALLS:
         raise Error(f"{calls:,} of {_CALLS:,} calls came back. {said}".strip())

@@ -15,7 +15,7 @@ def program(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "env [1]"))
     monkeypatch.setattr(sys, "base_prefix", str(tmp_path / "env [1]"))
-    monkeypatch.setattr(find, "_INSTALL_FOLDERS", (str(tmp_path / "opt"),))
+    monkeypatch.setattr(find.nvidia, "install_folders", lambda: [str(tmp_path / "opt")])
 
     def make(path):
         write(tmp_path / path, "#!/bin/sh\n").chmod(0o755)

@@ -66,8 +66,7 @@ _waitpid, _spawn = bound(posix.waitpid), bound(_system.spawn)
 _at_fork, _pipe = posix.register_at_fork, bound(posix.pipe)
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
-release_inheritance, send_inheritance = _system.release_inheritance, _system.send_inheritance
-pass_on, news_from_parent = _system.pass_on, _system.news_from_parent
+release_inheritance, pass_on = _system.release_inheritance, _system.pass_on
 own_user = bound(posix.geteuid)
 receive_some, disconnect, connection_identity = read, close, identity
 
@@ -379,15 +378,6 @@ def become(command: list[str]) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvp(command[0], command)
-
-
-def be_parent(link: str, temporary_folder: str, *command: str) -> None:
-    """What nsys starts for `--nsys`. It takes back what was changed in the environment for nsys."""
-    # nsys appends to an unset path too, and an empty entry means the current directory.
-    if (libraries := variable("LD_LIBRARY_PATH") or "").startswith(":"):
-        set_variable("LD_LIBRARY_PATH", libraries[1:])
-    set_variable("TMPDIR", temporary_folder or None)
-    _system.be_parent(int(link), tuple(map(encode, command)))
 
 
 def interrupt_at_termination() -> None:

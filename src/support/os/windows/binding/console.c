@@ -25,8 +25,38 @@ static PyObject *code_page_of_pipe(PyObject *Py_UNUSED(module), PyObject *argume
     return PyLong_FromUnsignedLong(is_pipe ? GetConsoleOutputCP() : 0);
 }
 
+static PyObject *has_console(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyBool_FromLong(GetConsoleCP() != 0);
+}
+
+static PyObject *join_console(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    DWORD process;
+    if (!PyArg_ParseTuple(arguments, "k", &process))
+        return NULL;
+    FreeConsole();
+    /* A process that began a group of its own ignores Ctrl-C, and so would its children. */
+    if (!AttachConsole(process) || !SetConsoleCtrlHandler(NULL, FALSE))
+        return PyErr_SetFromWindowsErr(0);
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_stream(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    DWORD which;
+    PyObject *handle;
+    if (!PyArg_ParseTuple(arguments, "kO!", &which, &PyLong_Type, &handle))
+        return NULL;
+    return SetStdHandle(which, PyLong_AsVoidPtr(handle)) ? Py_NewRef(Py_None)
+                                                         : PyErr_SetFromWindowsErr(0);
+}
+
 PyMethodDef na_console_functions[] = {
     {"code_page_of_pipe", code_page_of_pipe, METH_VARARGS, NULL},
     {"console_mode", console_mode, METH_VARARGS, NULL},
+    {"has_console", has_console, METH_NOARGS, NULL},
+    {"join_console", join_console, METH_VARARGS, NULL},
+    {"set_stream", set_stream, METH_VARARGS, NULL},
     {0},
 };
