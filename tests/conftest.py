@@ -50,6 +50,8 @@ def pytest_configure(config):
 
 def _applies(item):
     needs_linux = {"nsys", "browser", "open_folder"}.intersection(item.fixturenames)
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    needs_linux |= {"nsys", "nsys+hook"}.intersection(p for p in given if type(p) is str)
     if WINDOWS and (needs_linux or item.get_closest_marker("linux")):
         return False
     return all(marker.args[0] for marker in item.iter_markers("only_if"))

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import nvtxauto
-from nvtxauto._native import _calltree
-from support import cli, python, write
+from nvtxauto._native import _calltree, _hook
+from support import WINDOWS, cli, python, write
 
 pytestmark = pytest.mark.only_if(sys.version_info >= (3, 11))  # 3.10 has no qualified names
 
@@ -199,3 +199,64 @@ def test_manual_ranges_go_by_domain_and_without_their_suffix(sketch):
 )
 def test_what_tells_instances_apart(name, common):
     assert _calltree.common_name(name) == common
+
+
+@pytest.mark.parametrize(
+    ("glob", "text", "matches"),
+    [
+        ("*", "", True),
+        ("a*b*c", "a/b.b/c", True),
+        ("a*b", "a/b/c", False),
+        ("Zo?", "Zoë", True),
+        ("Zo??", "Zoë", False),
+        ("[à-ï]", "ë", True),
+        ("[!a-c][^a-c]", "de", True),
+        ("[!a-c]", "b", False),
+        ("[]a][a-]", "]-", True),
+        ("[[:digit:]x]", "7", True),
+        ("[[:upper:]]", "a", False),
+        ("[[.-.]]", "-", True),
+        ("a[*", "a[b", True),
+        ("a[1]", "a[1]", True),
+        ("a\\*", "a\\b", True),
+        ("a\\*", "a*", False),
+        ("*a" * 40 + "b", "a" * 200, False),
+    ],
+)
+def test_globs(glob, text, matches):
+    assert _hook.glob_matches(glob, text) == matches
+
+
+DRIVE, SHARE, POSIX = "C:/Work/Zoë/src/net.py", "//Host/Данные/src/net.py", "/work/Zoë/src/net.py"
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern", "fits"),
+    [
+        (DRIVE, r"src\*.py", True),
+        (DRIVE, r"C:\Work\Zoë\*", True),
+        (DRIVE, "c:/work/ZOË", True),
+        (DRIVE, r"\\?\c:\Work", True),
+        (DRIVE, r"\Work\Zoë", True),
+        (DRIVE, r"?:\Work\..\Work\*\NET.PY:step", True),
+        (DRIVE, r"python:SRC\Net.py:3(step)", True),
+        (DRIVE, r"C:\Work\*:Step", False),
+        (DRIVE, "src/net.py:3(STEP)", False),
+        (DRIVE, r"D:\Work", False),
+        (DRIVE, r"\\Work\Zoë", False),
+        (DRIVE, r"C:\Wor", False),
+        (DRIVE, "SRC.NET", False),
+        (SHARE, r"\\host\дАННЫЕ\*", True),
+        (SHARE, r"\\?\UNC\host\Данные\src\net.py:step", True),
+        (SHARE, r"\\other\Данные", False),
+        (POSIX, "/work/Zoë", True),
+        (POSIX, "/work/zoë", False),
+        (POSIX, "NET.py", False),
+        (POSIX, r"src\*.py", WINDOWS),
+        (r"/work/a\b.py", r"a\b.py", True),
+        (r"/work/a\b.py", "a/b.py", False),
+    ],
+)
+def test_the_paths_of_either_system(file, pattern, fits):
+    found = _calltree.fit(pattern.encode(), "src/net.py:3(step)", "python", True, "src.net", file)
+    assert bool(found) == fits

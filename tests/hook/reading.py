@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from support import python, under_nsys, write
+from support import WINDOWS, python, under_nsys, write
 
 MONITORING = sys.version_info >= (3, 12)
 SETPROFILE = not MONITORING and (
@@ -22,6 +22,37 @@ SETPROFILE = not MONITORING and (
 EVALUATOR = not MONITORING and not SETPROFILE
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))  # no event is switched off there
 QUALIFIED = sys.version_info >= (3, 11)
+
+# Source for programs. `on_c_thread(function)` calls it on a thread that C code made, and waits.
+C_THREAD = """
+import ctypes
+libc = ctypes.CDLL(None)
+def on_c_thread(function, create=libc.pthread_create, join=libc.pthread_join):
+    routine, thread = ctypes.CFUNCTYPE(None)(function), ctypes.c_ulong()
+    assert create(ctypes.byref(thread), None, routine, None) == 0
+    join(thread, None)
+"""
+# `private_memory()` is in kB.
+MEMORY = """
+def private_memory():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+"""
+if WINDOWS:
+    C_THREAD = """
+import ctypes, _winapi
+def on_c_thread(function, create=ctypes.windll.kernel32.CreateThread):
+    routine = ctypes.CFUNCTYPE(None)(function)
+    thread = create(None, None, routine, None, 0, None)
+    assert _winapi.WaitForSingleObject(thread, _winapi.INFINITE) == 0
+"""
+    MEMORY = """
+import ctypes
+def private_memory(ask=ctypes.windll.kernel32.K32GetProcessMemoryInfo):
+    counters = (ctypes.c_size_t * 9)()
+    assert ask(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters)) and counters[7]
+    return counters[7] // 1024  # PagefileUsage
+"""
 
 
 @dataclass

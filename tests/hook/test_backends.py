@@ -146,6 +146,7 @@ def test_handovers_cost_other_threads_no_call(tmp_path, tracer):
     assert {r.path for r in trace.named("after")} == {"main/after"}
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("deep_thread", ["own", "other"])
 def test_a_fork_in_a_deep_recursion(tmp_path, deep_thread):
     source = f"""

@@ -19,7 +19,7 @@ def test_exceptions_generators_and_finalizers(tmp_path):
         def handler(*_): pass
         def finalize(self): pass
         Doomed = type("Doomed", (), {"__del__": finalize})
-        signal.signal(signal.SIGUSR1, handler)
+        signal.signal(signal.SIGTERM, handler)
         def last(): pass
         def main():
             try:
@@ -30,7 +30,7 @@ def test_exceptions_generators_and_finalizers(tmp_path):
             next(steps)
             steps.throw(KeyError())
             next(steps, None)
-            signal.raise_signal(signal.SIGUSR1)
+            signal.raise_signal(signal.SIGTERM)
             Doomed()
             last()
     """
@@ -250,6 +250,7 @@ def test_overlapping_profiles_each_get_their_own_periods(tmp_path):
     assert Read(tmp_path / "3.sqlite").outline() == "c"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("children", [True, False])
 def test_a_child_that_is_forked_in_an_inner_profile_returns_to_the_outer(tmp_path, children):
     source = f"""
@@ -287,6 +288,7 @@ def test_greenlets(tmp_path):
     )
 
 
+@pytest.mark.linux
 @pytest.mark.only_if(__import__("sys").version_info[:2] in ((3, 10), (3, 11), (3, 13)))
 @pytest.mark.parametrize("c_functions", [False, True])
 def test_gevent_never_grows_the_stack(tmp_path, c_functions):

@@ -16,6 +16,7 @@ def run(nsys, folder, source):
     return read_under_nsys(nsys, sys.executable, write(folder / "p.py", source), cwd=folder)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("version", ["2026.1", "2025.4", "2024.3"])
 def test_only_a_safe_nsys_gets_batches(version):
     library = find_nsys(version).with_name("libToolsInjection64.so")

@@ -1,6 +1,7 @@
 """Every call arrives: through the recorder, and through each real nsys, live or in batches."""
 
 import json
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -17,7 +18,7 @@ WORKLOAD = Path(__file__).with_name("workload.py")
 def expected(tmp_path_factory):
     counts = json.loads(python(WORKLOAD, "cprofile", cwd=tmp_path_factory.mktemp("c")).stdout)
     assert sum(counts.values()) > 10_000
-    return counts
+    return {place.replace(os.sep, "/"): count for place, count in counts.items()}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,7 @@ def test_the_recorder_counts_as_cprofile_does(recorded, expected):
     ("version", "delivery"),
     [("2026.1", "auto"), ("2026.1", "live"), ("2025.4", "auto"), ("2024.3", "auto")],
 )
+@pytest.mark.linux
 def test_nsys_gets_the_same_ranges(tmp_path, recorded, expected, version, delivery):
     trace = read_under_nsys(find_nsys(version), sys.executable, WORKLOAD, delivery, cwd=tmp_path)
     assert counts_by_place(trace) == expected

@@ -97,10 +97,13 @@ def test_a_relative_path_holds_after_a_change_of_folder(tmp_path):
         import os, subprocess, sys, work
         os.chdir("app")
         subprocess.run([sys.executable, "-c", "import work; work.work()"], check=True)
-        if os.fork() == 0:
+        if not hasattr(os, "fork"):
+            work.work()
+        elif os.fork() == 0:
             work.work()
             os._exit(0)
-        os.wait()
+        else:
+            os.wait()
     """
     write(tmp_path / "app/main.py", source)
     flags = ["-q", "-o", "trace.sqlite", "--no-linenos", "--include", "./app"]

@@ -1,7 +1,6 @@
 """Counts stay exact with the JIT at work. Each program first shows that its loops are compiled."""
 
-import re
-import sysconfig
+import _opcode
 import textwrap
 
 import pytest
@@ -9,8 +8,16 @@ from hook.reading import Read, run_program
 
 from support import cli, write
 
-HAS_JIT = re.search("experimental-jit(?!=no)", sysconfig.get_config_var("CONFIG_ARGS") or "")
-pytestmark = pytest.mark.only_if(HAS_JIT)
+
+def has_jit():
+    try:
+        _opcode.get_executor(has_jit.__code__, 0)
+    except (AttributeError, RuntimeError, ValueError) as error:
+        return isinstance(error, ValueError)  # It could have had an executor there.
+    return True
+
+
+pytestmark = pytest.mark.only_if(has_jit())
 
 JIT = {"PYTHON_JIT": "1"}
 TURNS = 9000  # A loop is compiled after some 4,000.

@@ -7,7 +7,7 @@ import pytest
 from hook.reading import EVALUATOR, MONITORING, Read, lines_of, read_under_nsys, record, run_program
 
 import nvtxauto
-from support import cli, write
+from support import WINDOWS, cli, write
 
 # A line that ends in a comment of one word is called by that word here.
 PROGRAM = """
@@ -123,7 +123,7 @@ def test_the_fact_and_the_time_of_a_slow_line(tmp_path):
         "name": slow,
         "module": "__main__",
         "qualname": "collate",
-        "file": str(script),
+        "file": script.as_posix(),
         "line": slow.partition(":")[2],
         "flags": "own,line",
         "text": "time.sleep(0.05)",
@@ -279,14 +279,15 @@ def test_threads_and_a_forked_child(tmp_path):
         def main():
             threads = [threading.Thread(target=work) for _ in range(3)]
             [thread.start() for thread in threads], [thread.join() for thread in threads]
-            if os.fork() == 0:
-                work(), os._exit(0)
-            os.wait()
+            if hasattr(os, "fork"):
+                if os.fork() == 0:
+                    work(), os._exit(0)
+                os.wait()
     """
     trace = record(tmp_path, source, lines="work", include=["work", "leaf"])
     expected = f"work({'for body(leaf) ' * 2000}for)"
     threads = {each.thread for each in trace.ranges}
-    assert [outline(trace, thread) == expected for thread in threads] == [True] * 4
+    assert [outline(trace, thread) == expected for thread in threads] == [True] * (4 - WINDOWS)
 
 
 def test_greenlets(tmp_path):

@@ -3,9 +3,10 @@
 import json
 import sys
 import sysconfig
+import textwrap
 
 import pytest
-from hook.reading import EVALUATOR, QUALIFIED, record, run_program
+from hook.reading import EVALUATOR, MEMORY, QUALIFIED, record, run_program
 
 from support import write
 
@@ -39,7 +40,7 @@ def test_names_categories_and_facts(tmp_path):
 
     facts = {fact["name"]: fact for fact in trace.facts("function")}
     assert facts[method]["module"] == "shop.till.count"
-    assert facts[method]["file"] == str(tmp_path / "shop/till/count.py")
+    assert facts[method]["file"] == (tmp_path / "shop/till/count.py").as_posix()
     assert (facts[method]["line"], facts[method]["flags"]) == ("4", "own,generator")
     assert facts[loads]["flags"] == ""
 
@@ -203,26 +204,23 @@ def test_reused_addresses_get_their_own_names(tmp_path):
 @pytest.mark.unsanitized
 def test_many_short_lived_functions_take_bounded_memory(tmp_path):
     source = """
-        import gc, resource
+        import gc
         def churn(count):
             template = (lambda: None).__code__
             for number in range(count):
                 type(churn)(template.replace(co_firstlineno=number + 1), {})()
                 if number % 10_000 == 0:
                     gc.collect()  # without the GIL, only this frees code
-        def resident():
-            with open("/proc/self/statm") as file:
-                return int(file.read().split()[1]) * resource.getpagesize()
         with profile():
             pass
         recording = profile(None, linenos=True)
         recording.enable()
         churn(50_000)
-        before = resident()
+        before = private_memory()
         churn(300_000)
-        print(resident() - before)
+        print(private_memory() - before)
     """
-    assert int(run_program(tmp_path, source).result.stdout) < 4e6
+    assert int(run_program(tmp_path, MEMORY + textwrap.dedent(source)).result.stdout) < 4000
 
 
 def test_garbage_collections_are_ranges(tmp_path):

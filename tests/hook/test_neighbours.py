@@ -39,6 +39,7 @@ def test_cprofile_and_a_tracer_work_alongside(tmp_path):
     assert trace.result.stdout == "1 ['call', 'line', 'return']\n"
 
 
+@pytest.mark.linux
 @pytest.mark.only_if(sys.version_info[:2] in ((3, 10), (3, 11), (3, 13)))
 @pytest.mark.parametrize("core", ["ctrace", "sysmon"] if MONITORING else ["ctrace"])
 def test_coverage_works_alongside(tmp_path, core):
@@ -97,6 +98,7 @@ DEBUGGED = """
 """
 
 
+@pytest.mark.linux
 @pytest.mark.only_if(sys.version_info[:2] in ((3, 10), (3, 11), (3, 13)))
 @pytest.mark.parametrize("evaluates", ["NO", "YES"] if sys.version_info < (3, 11) else ["NO"])
 @pytest.mark.parametrize("first", ["debugger", "profile"])

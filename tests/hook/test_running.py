@@ -7,18 +7,16 @@ import sys
 import textwrap
 
 import pytest
-from hook.reading import EVALUATOR, MONITORING
+from hook.reading import C_THREAD, EVALUATOR, MONITORING
 
 import nvtxauto
 from support import cli, python, under_nsys, write
 
-PRELUDE = """
-import ctypes, os, queue, sys, threading, time
+PRELUDE = f"""{C_THREAD}
+import os, queue, sys, threading, time
 from nvtxauto._base.options import Options
 from nvtxauto._tracing import tracer as tracers
 
-libc = ctypes.CDLL(None)
-create, join = libc.pthread_create, libc.pthread_join
 ready, go, never = queue.SimpleQueue(), queue.SimpleQueue(), queue.SimpleQueue()
 
 def make(spool="t.spool", shows_running=True, **given):
@@ -27,11 +25,6 @@ def make(spool="t.spool", shows_running=True, **given):
     os.makedirs(spool, exist_ok=True)
     spool = None if outside else os.path.abspath(spool)
     return tracers.Tracer(options, spool, shows_running=shows_running)
-
-def natively(method):
-    routine, thread = ctypes.CFUNCTYPE(None)(method), ctypes.c_ulong()
-    create(ctypes.byref(thread), None, routine, None)
-    join(thread, None)
 
 def park(target, name, *arguments):
     thread = threading.Thread(target=target, name=name, args=arguments, daemon=True)
@@ -60,11 +53,11 @@ THREADS = """
     def main():
         park(hung, "hung")
         park(work, "worker")
-        natively(tracer.start)
+        on_c_thread(tracer.start)
         leaf()
         go.put(1)
         done.get()
-        natively(tracer.close)
+        on_c_thread(tracer.close)
         assert not tracer.seen.notes, tracer.seen.notes
     done, tracer = queue.SimpleQueue(), make(**OPTIONS)
     main()
@@ -105,7 +98,7 @@ def rows_of(trace):
 
 def check_threads(trace):
     found = outlines(trace)
-    assert found.pop("MainThread").startswith("<module>!(main!(leaf natively*2!!")
+    assert found.pop("MainThread").startswith("<module>!(main!(leaf on_c_thread*2!!")
     assert found == {
         "hung": THREAD.format("hung!(stuck!)"),
         "worker": THREAD.format("work!(leaf waiting!(leaf stuck!))"),
@@ -185,14 +178,14 @@ def test_a_killed_program_shows_where_it_hung_but_not_the_launcher(tmp_path):
         def hung(): stuck()
         def main():
             park(hung, "hung")
-            natively(make().start)
+            on_c_thread(make().start)
             os.kill(os.getpid(), 9)
         main()
     """
     cli("--capture", "manual", script(tmp_path, source), cwd=tmp_path, status=None)
     found = outlines(nvtxauto.load(tmp_path / "t.spool", exclude_category="gc"))
     assert found == {
-        "MainThread": "<module>!(main!(natively!))",
+        "MainThread": "<module>!(main!(on_c_thread!))",
         "hung": THREAD.format("hung!(stuck!)"),
     }
     tree = cli("tree", "t.spool", cwd=tmp_path).stdout
@@ -211,9 +204,9 @@ def test_the_tree_folds_no_place_where_the_program_may_hang(tmp_path):
                 or not jobs.not_empty._waiters
             ):
                 time.sleep(0.001)
-            natively(tracer.start)
+            on_c_thread(tracer.start)
             time.sleep(0.05)
-            natively(tracer.close)
+            on_c_thread(tracer.close)
             go.put(1)
         tracer = make(exclude=["stuck"])
         jobs = queue.Queue()
@@ -262,10 +255,10 @@ def test_coroutines_and_generators_keep_their_task(tmp_path):
         tracer = make(include=["inner", "items", "stuck", "leaf"])
         park(serve, "hung", "first", never)
         thread = park(serve, "worker", "second", go)
-        natively(tracer.start)
+        on_c_thread(tracer.start)
         go.put(1)
         thread.join()
-        natively(tracer.close)
+        on_c_thread(tracer.close)
     """
     trace = record(tmp_path, source)
     assert outlines(trace) == {
@@ -337,6 +330,7 @@ def test_a_running_call_goes_on_after_a_switch_of_greenlets(tmp_path):
     assert outlines(record(tmp_path, source)) == {"MainThread": "other(leaf) ~main!!(leaf)"}
 
 
+@pytest.mark.linux
 def test_a_forked_child_shows_nothing_of_its_parent(tmp_path):
     source = """
         def main():
@@ -373,10 +367,10 @@ def test_nothing_is_kept_alive_and_deep_stacks_keep_their_innermost_calls(tmp_pa
         watched, tracer = [], make()
         park(dive, "deep", 1100)
         park(work, "worker")
-        natively(tracer.start)
+        on_c_thread(tracer.start)
         go.put(1)
         assert ready.get() is None
-        natively(tracer.close)
+        on_c_thread(tracer.close)
     """
     names = [row["name"] for row in rows_of(record(tmp_path, source))]
     assert names.count("dive") == 999

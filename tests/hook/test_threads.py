@@ -1,15 +1,16 @@
 """Threads, tasks and forks."""
 
 import sys
+import textwrap
 
 import pytest
-from hook.reading import FREE_THREADED, record, run_program
+from hook.reading import C_THREAD, FREE_THREADED, record, run_program
 
-from support import python
+from support import WINDOWS, python
 
 
 def by_thread(trace, name):
-    return sorted(trace.thread_names.get(r.thread) for r in trace.named(name))
+    return sorted(trace.thread_names.get(r.thread, "") for r in trace.named(name))
 
 
 def test_earlier_later_and_raw_threads_are_traced_and_named(tmp_path):
@@ -40,29 +41,24 @@ def test_earlier_later_and_raw_threads_are_traced_and_named(tmp_path):
     """
     names = by_thread(record(tmp_path, source), "work")
     assert len(names) == 4
-    assert all(names)
+    assert WINDOWS or all(names)  # On Linux, a raw thread has the name of its maker.
     assert {"early é", "late", "renamed"} < set(names)
 
 
 @pytest.mark.only_if(sys.version_info >= (3, 11))
 def test_a_thread_made_by_c(tmp_path):
     source = """
-        import ctypes
-        libc = ctypes.CDLL(None)
         def work(): pass
-        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-        def routine(_):
+        def routine():
             work()
         def main():
-            thread = ctypes.c_ulong()
-            assert libc.pthread_create(ctypes.byref(thread), None, routine, None) == 0
-            libc.pthread_join(thread, None)
+            on_c_thread(routine)
     """
-    trace = record(tmp_path, source)
+    trace = record(tmp_path, C_THREAD + textwrap.dedent(source))
     (work,) = trace.named("work")
     assert work.path == "routine/work"
     assert work.thread != trace.named("main")[0].thread
-    assert trace.thread_names[work.thread]
+    assert WINDOWS or trace.thread_names[work.thread]
 
 
 def test_threads_that_run_at_once_lose_nothing(tmp_path):
@@ -152,6 +148,7 @@ def test_tasks_are_found_in_a_loop_that_follows_another_or_changes_threads(tmp_p
     assert sorted(task_of(trace, r) for r in trace.named("job")) == list("abcd")
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("children", [True, False])
 def test_a_forked_child(tmp_path, children):
     source = """
@@ -192,7 +189,7 @@ def test_toggling_while_threads_call_fork_and_exit(tmp_path, options):
                 short()
                 thread.join()
         def forker():
-            while not done.wait(0.02):
+            while hasattr(os, "fork") and not done.wait(0.02):
                 if (child := os.fork()) == 0:
                     short()
                     os._exit(0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 from scenarios import compile_c
 
-from support import cli, python, under_nsys, write
+from support import WINDOWS, cli, prebuilt, python, under_nsys, write
 
 KINDS = {34: "mark", 59: "push", 60: "span"}
 
@@ -82,6 +82,8 @@ def read_events(path):
 
 @pytest.fixture(scope="session")
 def printing_tool(tmp_path_factory):
+    if WINDOWS:
+        return prebuilt("printing_tool.dll")
     library = tmp_path_factory.mktemp("tool") / "libcuda.so.1"
     source = Path(__file__).with_name("printing_tool.c")
     return compile_c(library, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source)

@@ -1,12 +1,14 @@
 /* An NVTX tool that prints what it is told of counters, much of which nsys leaves out of exports.
  *
- * It also poses as a CUDA driver that hands out this tool, to a user who is not root. */
+ * With PRINT_RANGES set, it prints pushes and pops too. On Linux it also poses as a CUDA driver
+ * that hands out this tool, to a user who is not root. */
 #include <nvtx3/nvToolsExtCounters.h>
 #include <nvtx3/nvToolsExtSemanticsCounters.h>
 #include <nvtx3/nvToolsExtSemanticsTime.h>
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -35,6 +37,28 @@ static void mark(const char *domain, const nvtxEventAttributes_t *event)
 {
     if (!domain || strcmp(domain, "nvtxauto") != 0)
         printf("mark %s\n", (const char *)event->message.registered);
+}
+
+/* A tool that calls TlsGetValue clears the last error like this. */
+static int print_range(const char *what, const char *name)
+{
+    printf("%s%s\n", what, name);
+#ifdef _WIN32
+    SetLastError(0);
+#endif
+    return 0;
+}
+
+static int push(const char *domain, const nvtxEventAttributes_t *event)
+{
+    (void)domain;
+    return print_range("push ", (const char *)event->message.registered);
+}
+
+static int pop(const char *domain)
+{
+    (void)domain;
+    return print_range("pop", "");
 }
 
 static void print_semantics(const nvtxSemanticsHeader_t *at)
@@ -90,6 +114,10 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table)
     *slots[NVTX_CBID_CORE2_DomainCreateA] = (NvtxFunctionPointer)keep;
     *slots[NVTX_CBID_CORE2_DomainRegisterStringA] = (NvtxFunctionPointer)keep_in_domain;
     *slots[NVTX_CBID_CORE2_DomainMarkEx] = (NvtxFunctionPointer)mark;
+    if (getenv("PRINT_RANGES")) {
+        *slots[NVTX_CBID_CORE2_DomainRangePushEx] = (NvtxFunctionPointer)push;
+        *slots[NVTX_CBID_CORE2_DomainRangePop] = (NvtxFunctionPointer)pop;
+    }
     return 1;
 }
 
@@ -113,8 +141,10 @@ int cuNvtxGetInjectionInitializer(int kind, NvtxFunctionPointer *initializer)
     return 0;
 }
 
+#ifndef _WIN32
 /* For root, NVTX looks for the driver's tool only in /run, where a test must not write. */
 uid_t geteuid(void)
 {
     return getuid() ? getuid() : 65534;
 }
+#endif

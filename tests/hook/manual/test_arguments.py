@@ -150,6 +150,7 @@ def test_color_to_hex_refuses_what_is_no_color(color):
     assert isinstance(refusal.value, ValueError)
 
 
+@pytest.mark.linux
 def test_nvtx_disable_turns_everything_off(trace):
     program = """
         import os, nvtx as theirs

@@ -111,7 +111,7 @@ def test_unfit_samples_filters_forks_and_long_batches(trace, tool):
         domain.get_counter("long", int).batch_submit(iter(range(5000)), times)
         sys.stdout.flush()
         warnings.simplefilter("ignore")
-        if os.fork() == 0:
+        if not hasattr(os, "fork") or os.fork() == 0:
             count.sample(2)
             sys.exit()
         os.wait()
@@ -163,11 +163,11 @@ def test_what_a_signal_handler_raises_reaches_the_program(trace):
 
         class Slow:
             def __float__(self, *arguments, **options):
-                signal.raise_signal(signal.SIGALRM)
+                signal.raise_signal(signal.SIGTERM)
 
             __index__ = __array__ = __float__
 
-        signal.signal(signal.SIGALRM, time_out)
+        signal.signal(signal.SIGTERM, time_out)
         domain = nvtx.get_domain("lib")
         real, single = domain.get_counter("real", float), domain.get_counter("single", "f4")
         for call in (

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 import nvtxauto
-from support import find_nsys, python, run, under_nsys, write
+from support import WINDOWS, find_nsys, python, run, under_nsys, write
 
 theirs = pytest.importorskip("nvtx")
 
@@ -202,18 +202,19 @@ def outline(events):
 
 @pytest.fixture(scope="module")
 def expected(trace):
-    events = trace("nsys", PROGRAM, "nvtx")
+    events = trace("recorder" if WINDOWS else "nsys", PROGRAM, "nvtx").manual()
     assert len(events) == 43
     return events
 
 
+@pytest.mark.linux
 def test_same_events_under_nsys(trace, expected):
     events = trace("nsys", PROGRAM, "nvtxauto")
     assert outline(events) == outline(expected)
     assert [event.registered for event in events] == [event.registered for event in expected]
 
 
-@pytest.mark.parametrize("package", ["nvtx", "nvtxauto"])
+@pytest.mark.parametrize("package", ["nvtxauto"] if WINDOWS else ["nvtx", "nvtxauto"])
 def test_same_events_in_the_recorder(trace, expected, package):
     assert outline(trace("recorder", PROGRAM, package).manual()) == outline(expected)
 
@@ -275,6 +276,7 @@ def counter_tables(path):
     return tables
 
 
+@pytest.mark.linux
 def test_same_counters_under_nsys(trace):
     pytest.importorskip("numpy")
     ours, expected = (trace("nsys", COUNTERS, package) for package in ("nvtxauto", "nvtx"))
@@ -293,6 +295,7 @@ def test_same_semantics_and_scopes(printing_tool, tmp_path):
     assert "clock 14 flags 0x42c unit B 1/1024 limits 1 min 0xfffffffffffffffb max 0x5\n" in ours
 
 
+@pytest.mark.linux
 def test_counters_do_no_harm_under_an_nsys_that_has_none(tmp_path):
     pytest.importorskip("numpy")
     program = write(tmp_path / "a.py", COUNTERS)

@@ -2,12 +2,14 @@
 
 import os
 import sys
+import textwrap
 from itertools import islice
 
 import pytest
+from hook.reading import MEMORY
 from scenarios import header_folders
 
-from support import python, run, write
+from support import cli, python, run, write
 
 
 @pytest.mark.parametrize("outputs", [["trace.sqlite"], ["first.sqlite", "trace.sqlite"]])
@@ -59,6 +61,7 @@ def headers_know_the_driver():
     return any("cuNvtxGetInjection" in path.read_text() for path in islice(found, 1))
 
 
+@pytest.mark.linux
 @pytest.mark.only_if(headers_know_the_driver())
 def test_the_tool_of_the_cuda_driver_counts_unless_a_run_records(printing_tool, tmp_path):
     source = """
@@ -80,6 +83,24 @@ def test_the_tool_of_the_cuda_driver_counts_unless_a_run_records(printing_tool, 
     assert heard.startswith("mark theirs\nmark ours\ncounter profiled")
     traced = run(*plain, "-m", "nvtxauto", "-q", "-o", "a.sqlite", program, cwd=tmp_path, env=env)
     assert traced.stdout == "" and (tmp_path / "a.sqlite").exists()
+
+
+def test_any_tool_gets_automatic_and_manual_ranges(printing_tool, tmp_path):
+    source = """
+        import nvtxauto as nvtx
+
+        @nvtx.annotate("étape")
+        def step():
+            nvtx.mark("inside")
+
+        step()
+    """
+    program = write(tmp_path / "Zoë's files/größe.py", source)
+    env = {"NVTX_INJECTION64_PATH": str(printing_tool), "PRINT_RANGES": "1"}
+    heard = python(program, cwd=tmp_path, env=env).stdout.splitlines()
+    assert heard == ["push étape", "mark inside", "pop"]
+    heard = cli("-q", "--include", "step", program, cwd=tmp_path, env=env).stdout.splitlines()
+    assert heard == ["push étape", "push größe.py:3(step)", "mark inside", "pop", "pop"]
 
 
 FILTERED = """
@@ -152,6 +173,7 @@ def test_manual_and_automatic_ranges_never_pop_each_other(trace, tool):
             assert events.one("still open").start <= manual.end <= events.one("still in end").start
 
 
+@pytest.mark.linux
 def test_a_forked_child_names_its_ranges_rightly(trace):
     program = """
         import os, nvtxauto as nvtx
@@ -173,6 +195,7 @@ def test_a_forked_child_names_its_ranges_rightly(trace):
     assert len({step.thread for step in steps}) == 2
 
 
+@pytest.mark.linux
 def test_a_message_triggers_an_nsys_capture(trace):
     program = """
         import nvtxauto as nvtx
@@ -220,7 +243,7 @@ def test_threads_share_objects_while_the_tool_comes_and_goes(trace):
         with nvtx.Profile(output="trace.sqlite", exclude="*"):
             for thread in start():
                 thread.join()
-        assert getattr(sys, "_is_gil_enabled", bool)() in (False, "t" not in sys.abiflags)
+        assert "t" not in getattr(sys, "abiflags", "") or not sys._is_gil_enabled()
     """
     events = trace("self", program)
     assert len(events) == 4 * 300 * 4
@@ -230,12 +253,9 @@ def test_threads_share_objects_while_the_tool_comes_and_goes(trace):
     assert all(e.message == f"a{e.payload}" for e in events if e.kind == "mark")
 
 
-MANY = """
+MANY = textwrap.indent(MEMORY, "    ")
+MANY += """
     import nvtxauto as nvtx
-
-    def anonymous_memory():
-        with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
 
     def annotate(numbers):
         for number in numbers:
@@ -244,11 +264,11 @@ MANY = """
 
     domain = nvtx.get_domain()
     annotate(range(30_000))
-    before = anonymous_memory()
+    before = private_memory()
     annotate(range(30_000, COUNT))
     for number in range(COUNT):
         domain.get_registered_string(f"registered {number}")
-    print(anonymous_memory() - before)
+    print(private_memory() - before)
 """
 
 

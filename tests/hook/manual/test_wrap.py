@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import os
 import pickle
 import sys
 from unittest import mock
@@ -126,7 +127,7 @@ def test_decorating_imports_nothing_that_the_program_could_shadow(tmp_path):
         print([name for name in sys.modules.keys() - loaded if not name.startswith("nvtxauto")])
     """
     script = write(tmp_path / "program.py", source)
-    result = python("-S", script, cwd=tmp_path, env={"PYTHONPATH": ":".join(sys.path)})
+    result = python("-S", script, cwd=tmp_path, env={"PYTHONPATH": os.pathsep.join(sys.path)})
     assert result.stdout == "[]\n"
 
 
