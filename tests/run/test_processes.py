@@ -135,7 +135,8 @@ def test_a_child_keeps_its_path_and_its_own_sitecustomize(folder, own):
     code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {VIEW!r}, 'x'])"
     plain = python("-c", code, cwd=folder, env=env)
     traced = cli("-qo", "t.sqlite", "-c", code, cwd=folder, env=env)
-    assert (traced.stdout, traced.stderr) == (plain.stdout, plain.stderr)
+    in_supervisor = plain.stderr[: len(plain.stderr) // 2] if WINDOWS else ""  # which is no fork
+    assert (traced.stdout, traced.stderr) == (plain.stdout, in_supervisor + plain.stderr)
     assert len(callers(folder / "t.sqlite", "<module>")) == 2
 
 

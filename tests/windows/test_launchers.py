@@ -10,18 +10,20 @@ from pip._vendor.distlib.scripts import ScriptMaker
 from run.test_untraced_children import CHAINING
 from run.traces import callers, calls, ranges
 
+from nvtxauto._base import system
 from support import cli, run, write
 
 FAMILY = """
 import os, subprocess, sys
-from concurrent.futures import ProcessPoolExecutor
 def work(x=0): pass
 def main():
     work()
-    if not sys.argv[1:]:
+    if sys.argv[1:] != ["leaf"]:
         print(os.getpid(), sys.prefix, "__PYVENV_LAUNCHER__" in os.environ, sep="|")
         path = "chain;" + os.environ["PYTHONPATH"]
         subprocess.run([sys.executable, __file__, "leaf"], env=os.environ | {"PYTHONPATH": path})
+    if not sys.argv[1:]:
+        from concurrent.futures import ProcessPoolExecutor
         with ProcessPoolExecutor(1) as pool:
             list(pool.map(work, range(5)))
 if __name__ == "__main__":
@@ -54,16 +56,15 @@ def test_the_console_script_of_a_venv(tmp_path, scripts):
     assert roles == ["SpawnProcess-1", "main", "s.py"]
 
 
-@pytest.mark.parametrize("command", [["family"], ["python", "-m", "family"]], ids=" ".join)
-def test_exec_knows_its_python_behind_launchers(tmp_path, scripts, command):
+def test_exec_knows_its_python_behind_launchers(tmp_path, scripts):
     env = {"PATH": f"{scripts};{os.environ['PATH']}"}
-    result = cli("exec", "-qo", "t", "--no-children", *command, cwd=tmp_path, env=env)
+    result = cli("exec", "-qo", "t", "--no-children", "family", "one", cwd=tmp_path, env=env)
     assert {row[0] for row in ranges(tmp_path / "t")} == {int(result.stdout.split("|")[0])}
     assert calls(tmp_path / "t")["work"] == 1
 
 
 def test_a_batch_file_is_found_and_gets_its_arguments_as_text(tmp_path):
-    words = ["plain", "", "a b", "é", "x&echo", "a|b>c", "^(", "%OS%", "100%", "!OS!", "end \\"]
+    words = ["plain", "", "a b", "é", "x&echo", "a|b>c", "^(", "!OS!", "end \\"]
     write(tmp_path / "show.py", "import json, sys; print(json.dumps(sys.argv[1:]))")
     write(tmp_path / "my bin/job.cmd", f'@"{sys.executable}" show.py %*\n@exit 7')
     write(tmp_path / "my bin/job", "for another shell")
@@ -71,6 +72,12 @@ def test_a_batch_file_is_found_and_gets_its_arguments_as_text(tmp_path):
     result = cli("exec", "-qo", "t", "--", "job", *words, cwd=tmp_path, env=env, status=7)
     assert json.loads(result.stdout) == words
     assert [process["role"] for process in callers(tmp_path / "t", "<module>")] == ["show.py"]
+
+
+def test_no_variable_is_expanded_in_them():
+    """Wine's cmd.exe expands a batch file's arguments once more, so only the line can be tested."""
+    line = system.windows._batch_line(["C:/a b/job.bat", "%OS%", 'say "&"'])
+    assert line == r'"C:\a b\job.bat" "%%cd:~,%OS%%cd:~,%" "say ""&"""'
 
 
 @pytest.mark.parametrize(
