@@ -86,6 +86,20 @@ def deliverable_signals():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def console_in_utf8():
+    """In a console with another code page, a tree that goes into a pipe is drawn in ASCII."""
+    if not WINDOWS:
+        yield
+        return
+    from ctypes import windll
+
+    before = windll.kernel32.GetConsoleOutputCP()
+    windll.kernel32.SetConsoleOutputCP(65001)
+    yield
+    windll.kernel32.SetConsoleOutputCP(before)
+
+
 @pytest.fixture
 def sketch(tmp_path):
     """A function that begins a small trace, whose every time is known."""

@@ -25,7 +25,8 @@ def claim(
     """
     path = path and system.plain_path(path)
     try:
-        _check_way(path or ".")
+        if path and system.kind_of(path) != "file":
+            _check_way(path)
         if path is None or (path.endswith("/") and not directory):
             system.make_folders(path or ".")
             return _claim_numbered(system.real_path(path or ".").rstrip("/"), directory, beside)
@@ -154,7 +155,7 @@ def _claim_file(output: str, force: bool, beside: tuple[str, ...]) -> None:
             raise TraceError(f"{path} is not a regular file: {_ELSEWHERE}")
         if kind and not force:
             raise TraceError(f"{path} exists: pass --force to replace it, or {_ELSEWHERE}")
-        if path != output:
+        if kind:
             _check_way(path)
     if not system.kind_of(folder := system.split(output)[0]):
         raise TraceError(f"cannot write {output}: create {folder} first, or {_ELSEWHERE}")

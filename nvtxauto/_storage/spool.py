@@ -220,6 +220,7 @@ def convert(
             system.rename(partial, target)
     except system.Failure as error:
         remedy = "Make room, or choose" if error.errno in system.NO_ROOM else "Choose"
+        remedy = "Close it there, or choose" if error.errno == system.BUSY else remedy
         raise TraceError(
             f"cannot write {target}: {error.strerror}. {remedy} another place with -o"
         ) from None

@@ -35,6 +35,8 @@ _C_CALL = re.compile(r"<built-in (?:function|method) (\S+?)(?:>| of (.*))")
 _INSTALLED = re.compile(
     r"/(?:site|dist)-packages/|/torchinductor_[^/]*/|/lib/python3[.\dt]*/(?!\w+-p)"
 )
+# On Windows the standard library is in a folder whose name a project may use too.
+_IN_WINDOWS_LIBRARY = re.compile(r"(Lib|(?:\w:|/)/.*/[Ll]ib)/((\w+)[./].*)")
 _MODULE_PREFIX = "nn.Module: "
 # What JSON makes of the unescaped backslashes in `torch\nn\functional.py`.
 _WINDOWS_PATH = str.maketrans(
@@ -97,6 +99,9 @@ def _python_function(file: str, line: int, qualname: str, in_script: bool) -> Fu
     if file.endswith(".py"):
         file = file.translate(_WINDOWS_PATH)
     *root, path = _INSTALLED.split(file)
+    found = None if root else _IN_WINDOWS_LIBRARY.fullmatch(file)
+    if found and found[3] in sys.stdlib_module_names:
+        root, path = [found[1]], found[2]
     if not root and re.match(r"(\w:)?/", path):
         path = path.rpartition("/")[2]
     module = path.removeprefix("<frozen ").removesuffix(">") if "<frozen " in path else path

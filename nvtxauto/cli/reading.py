@@ -19,7 +19,7 @@ _PATTERNS = {
     "name": "keep the ranges or functions that match, as for --focus or --include",
     "domain": "keep the ranges of this domain; the nameless one is `default`",
     "category": "keep the ranges of this category",
-    "process": "keep the processes with this id, name, role or rank, as in 'rank 2'",
+    "process": 'keep the processes with this id, name, role or rank, as in "rank 2"',
     "thread": "keep the threads with this id or name",
     "exclude_name": "leave out the ranges or functions that match",
     "exclude_domain": "leave out the ranges of this domain",

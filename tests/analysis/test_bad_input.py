@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from made_traces import Made, random_trace
+from made_traces import Made, global_id, random_trace
 
 import nvtxauto
 from nvtxauto._analysis.reports import REPORTS
@@ -82,6 +82,26 @@ def test_the_smallest_file_in_another_encoding_with_an_index(tmp_path):
     assert [row[-1] for row in nvtxauto.load(path).report("nvtxpptrace")] == [":caf\u00e9", "--:b"]
 
 
+def test_what_nsys_adds_on_windows_is_passed_over(tmp_path):
+    """It traces the whole machine through ETW, and so names processes that have no ranges."""
+    made = random_trace(3, size=15)
+    plain = nvtxauto.load(made.save(tmp_path / "plain"))
+    other = global_id(4, 8)
+    made.add("ThreadNames", nameId=made.string("dwm"), priority=8, globalTid=other)
+    made.add("GENERIC_EVENT_SOURCES", sourceId=1, nameId=made.string("ETW"))
+    made.add("GENERIC_EVENT_TYPES", typeId=1, sourceId=1, nameId=made.string("DxgKrnl"))
+    made.add("GENERIC_EVENTS", genericEventId=1, timestamp=-5, typeId=1, globalTid=other)
+    path = change(
+        made.save(tmp_path / "windows"),
+        f"CREATE TABLE PROCESSES AS SELECT {global_id(4)} globalPid, 4 pid, 'System' name",
+        f"CREATE TABLE ETW_EVENTS AS SELECT -5 timestamp, {other} globalTid, '{{}}' data",
+        f"CREATE TABLE WDDM_QUEUE_PACKET_START_EVENTS AS SELECT 1 start, 9 end, {other} globalTid",
+    )
+    trace = nvtxauto.load(path)
+    assert (str(trace.tree()), trace.notes) == (str(plain.tree()), plain.notes)
+    assert all(list(trace.report(name)) == list(plain.report(name)) for name in REPORTS)
+
+
 def overwrite(path, offset, data):
     with open(path, "r+b") as file:
         file.seek(offset)
@@ -98,6 +118,7 @@ DAMAGE = {
     "directory": lambda path: path.mkdir(),
     **({} if WINDOWS else {"not a regular file": os.mkfifo}),
     "neither a SQLite": lambda path: path.write_text("Time (%),Total Time (ns)\n"),
+    "UTF-16": lambda path: path.write_text('{"traceEvents": []}', "utf-16"),
     "unzstd": lambda path: path.write_bytes(b"\x28\xb5\x2f\xfd" + bytes(99)),
     "database of nvprof": lambda path: change(
         path,

@@ -380,6 +380,28 @@ def test_other_ways_to_save_it_give_the_same(change, save, query):
     assert dumped(query(save(changed))) == dumped(query(save(CLEAN)))
 
 
+@pytest.mark.parametrize(
+    ("file", "path", "category", "own"),
+    [
+        (r"C:\Users\Zoë\train.py", "train.py", "train", True),
+        (r"\\host\share\train.py", "train.py", "train", True),
+        (r"net\block.py", "net/block.py", "net", True),
+        (r"D:\code\lib\block.py", "block.py", "block", True),
+        (r"C:\conda\Lib\json\decoder.py", "json/decoder.py", "stdlib", False),
+        (r"C:\conda\lib\threading.py", "threading.py", "stdlib", False),
+        (r"Lib\threading.py", "threading.py", "stdlib", False),
+        (r"C:\conda\Lib\site-packages\rare\utils.py", "rare/utils.py", "rare", False),
+        (r"Lib\site-packages\rare\base.py", "rare/base.py", "rare", False),
+    ],
+)
+def test_the_paths_of_windows(save, file, path, category, own):
+    for spelled in file, json.dumps(file)[1:-1], file.replace("\\", "/"):
+        text = text_of(event("python_function", f"{spelled}(5): f", 1, 9)).replace("\n", "\r\n")
+        [node] = nvtxauto.load(save(text)).tree().find("f")
+        frame = node._tree.paths.frame(node._row)
+        assert (frame.name, frame.category, frame.own) == (f"{path}:5(f)", category, own)
+
+
 def test_a_value_may_lie_across_any_read(save, query):
     expected = dumped(query(save(CLEAN)))
     for shift in range(0, len(CLEAN), 7):

@@ -154,7 +154,7 @@ def obstacle_to_writing(path: str) -> str | None:
         return "Windows keeps that name for a device. Choose another"
     if not _NOT_IN_NAMES.isdisjoint(full[2:].replace("/", "")):
         return 'Windows allows none of <>:"|?* and no control character in a name. Choose another'
-    return f"{_IS_OPEN}. Close it there" if _stays_open(path) else None
+    return f"{_IS_OPEN}. Close it there" if kind_of(path) == "file" and _stays_open(path) else None
 
 
 def _stays_open(path: str) -> bool:
