@@ -18,6 +18,7 @@ LINUX_ONLY = [
     "nsys",
     "project",
     "pytorch",
+    "recorder/test_last_flush.py",
     "run/test_supervisor.py",
     "views/test_report.py",
 ]

@@ -3,7 +3,7 @@
 import pytest
 
 import nvtxauto
-from support import cli
+from nvtxauto.cli import stats, tree
 
 
 def main_threads(path):
@@ -47,10 +47,12 @@ def test_each_holder_of_a_pid_has_its_own(sketch):
     assert main_threads(drawn.save()) == [404, 408]
 
 
-def test_reports_treat_it_as_on_linux(sketch, tmp_path):
-    path = two_threads(sketch, 400, 408, 404).fact("pid", since=1, born=1, main=404).save()
-    tree = cli("tree", path, cwd=tmp_path).stdout
-    assert tree.index("· main thread") < tree.index("late") < tree.index("· thread (tid 408)")
-    stats = "stats", "-r", "nvtx_sum", path, "--filter-nvtx"
-    assert "early" in cli(*stats, "late", cwd=tmp_path).stdout
-    assert "late" not in cli(*stats, "early", cwd=tmp_path).stdout
+def test_reports_treat_it_as_on_linux(sketch, capfd):
+    path = str(two_threads(sketch, 400, 408, 404).fact("pid", since=1, born=1, main=404).save())
+
+    assert tree.main([path]) == 0
+    shown = capfd.readouterr().out
+    assert shown.index("· main thread") < shown.index("late") < shown.index("· thread (tid 408)")
+    for chosen, other, is_kept in ("late", "early", True), ("early", "late", False):
+        assert stats.main(["-r", "nvtx_sum", "--filter-nvtx", chosen, path]) == 0
+        assert (f":{other}" in capfd.readouterr().out) == is_kept

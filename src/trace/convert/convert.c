@@ -101,8 +101,8 @@ static void convert_segment(na_trace_file *database, na_counter_tables *counters
         na_replay_text(&replay, header->program, strnlen(header->program, sizeof header->program));
     na_replay_require(&replay, na_map_put(&database->programs, replay.process, name + 1ULL));
     na_replay_definitions(&replay);
-    state_main_thread(&replay);
     na_replay_streams(&replay);
+    state_main_thread(&replay);
     int64_t end = cut(&replay, segment);
     database->duration = end > database->duration ? end : database->duration;
     segment->ranges = replay.ranges;

@@ -8,8 +8,8 @@
 
 bool na_is_main_thread(const na_reader *reader, uint64_t global_id)
 {
-    uint64_t main = na_map_get(&reader->main_threads, NA_PROCESS_OF(global_id));
-    return NA_TID_OF(global_id) == (main ? main - 1 : NA_PID_OF(global_id));
+    uint64_t known = na_map_get(&reader->main_threads, NA_PROCESS_OF(global_id));
+    return NA_TID_OF(global_id) == (known ? known - 1 : NA_PID_OF(global_id));
 }
 
 static bool is_known(const na_reader *reader, uint64_t global_id)

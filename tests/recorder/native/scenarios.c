@@ -509,10 +509,13 @@ static void in_child(void)
     _exit(0);
 }
 
+/* Looking up a long name takes time under the lock, and after the first no memory. */
 static void *keep_locking(void *unused)
 {
+    static char name[1 << 18];
+    memset(name, 'x', sizeof name - 1);
     for (uint64_t round = 0;; round++) {
-        site("defined under the lock");
+        recorder->nvtx.create_domain(name);
         if (round == 0)
             pthread_barrier_wait(&meeting);
     }

@@ -144,7 +144,7 @@ int na_win32_delete_in_use(const char *path)
     FILE_RENAME_INFO *move = target ? calloc(1, sizeof *move + length) : NULL;
     if (move) {
         move->FileNameLength = (DWORD)length;
-        memcpy(move->FileName, target, length);
+        memcpy(move->FileName, target, length + sizeof *target);
         SetFileInformationByHandle(file, FileRenameInfo, move, (DWORD)(sizeof *move + length));
     }
     free(move);
