@@ -10,8 +10,8 @@ from typing import NamedTuple
 from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
-from nvtxauto._base.text import closest, words_in
 from nvtxauto._base.system import nvidia
+from nvtxauto._base.text import closest, words_in
 from nvtxauto._nsys import command
 
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--wait": "primary"}

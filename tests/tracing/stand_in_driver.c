@@ -22,7 +22,8 @@ static int act(const char *call)
 {
     if (stack[depth] == 0)
         return INVALID_CONTEXT;
-    dprintf(1, "cuda %s %d\n", call, (int)stack[depth]);
+    printf("cuda %s %d\n", call, (int)stack[depth]);
+    (void)fflush(stdout);
     return 0;
 }
 
