@@ -169,7 +169,8 @@ class Profiler:
             # One call in C stops and saves, so that no signal handler comes between the two.
             stopped = iter(self._disable, None)
             finish = partial(
-                next, map(methodcaller("save", system.encode(path)), stopped) if path else stopped
+                next,
+                map(methodcaller("save", system.narrow_path(path)), stopped) if path else stopped,
             )
             try:
                 _end_open_blocks()

@@ -2,18 +2,21 @@
 
 import ctypes
 import ctypes.util
+import os
 import re
 from pathlib import Path
 
 import pytest
 from tracing.reading import counts
 
-from support import ROOT, TOOLS, cli, run, write
+from nvtxauto._base.system import CUDA_DRIVER
+from support import ROOT, TOOLS, WINDOWS, cli, prebuilt, run, write
 
 FLAGS = ["--cuda-profiler", "--cuda-sync", "-q", "-o", "out"]
-PROGRAM = """
+LOAD = f"ctypes.CDLL({CUDA_DRIVER!r}, winmode=0)"  # which looks along PATH on Windows
+PROGRAM = f"""
     import asyncio, ctypes, nvtxauto
-    driver = ctypes.CDLL("libcuda.so.1")
+    driver = {LOAD}
     driver.cuInit(0)
     def step(): print("step", flush=True)
     async def main():
@@ -31,6 +34,8 @@ SIMPLE = "import nvtxauto\ndef f(): pass\nfor _ in 'ab':\n with nvtxauto.region(
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
+    if WINDOWS:
+        return {"PATH": f"{prebuilt(CUDA_DRIVER).parent};{os.environ['PATH']}"}
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("stand_in_driver.c")
     run(
@@ -56,7 +61,8 @@ def stub():
 def test_regions_start_wait_for_every_gpu_in_use_and_stop(tmp_path, stand_in, backend):
     write(tmp_path / "main.py", PROGRAM)
     # nsys itself needs more of a driver than the stand-in has, so only the program loads it.
-    load = f"import ctypes; ctypes.CDLL('{stand_in['LD_LIBRARY_PATH']}/libcuda.so.1'); import main"
+    driver = prebuilt(CUDA_DRIVER) if WINDOWS else Path(stand_in["LD_LIBRARY_PATH"], CUDA_DRIVER)
+    load = f"import ctypes; ctypes.CDLL({str(driver)!r}); import main"
     flags = [*backend.flags, *FLAGS, "--capture", "manual"]
     flags += ["--nsys-arg=--trace=nvtx"] if backend.flags else []
     result = cli(*flags, "-c", load, cwd=tmp_path, env=backend.env)
@@ -77,10 +83,10 @@ def test_so_do_regions_in_a_run_that_captures_everything(tmp_path, stand_in):
     assert counts(tmp_path / "out", "step", "sync") == {"step": 3, "sync": 1}
 
 
-GRAPHS = """
+GRAPHS = f"""
     import asyncio, ctypes, threading, types, nvtxauto
     from tracing.stand_in_torch import cuda, sys
-    driver = ctypes.CDLL("libcuda.so.1")
+    driver = {LOAD}
     driver.cuInit(0)
     cuda._lazy_init()
     cuda.graph = types.SimpleNamespace(default_capture_stream=types.SimpleNamespace(cuda_stream=9))
@@ -101,7 +107,7 @@ GRAPHS = """
 
 def test_nobody_waits_while_a_graph_is_captured(tmp_path, stand_in):
     write(tmp_path / "main.py", GRAPHS)
-    env = {**stand_in, "PYTHONPATH": f"{ROOT}:{ROOT}/tests"}
+    env = {**stand_in, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT}/tests"}
     result = cli("--cuda-sync", "--capture=manual", "-q", "main.py", cwd=tmp_path, env=env)
     assert result.stdout.splitlines() == [
         *["blocking", "on another thread", "none", "cuda sync 102", "cuda sync 100"],
@@ -125,7 +131,7 @@ def test_a_run_that_used_cuda_says_once_how_to_get_gpu_data(flags, tmp_path, sta
 
 
 def test_loading_the_driver_is_no_use_of_it(tmp_path, stand_in):
-    program = "import ctypes; ctypes.CDLL('libcuda.so.1')"
+    program = f"import ctypes; {LOAD}"
     assert "GPU" not in cli("-c", program, cwd=tmp_path, env=stand_in).stderr
 
 
@@ -135,6 +141,7 @@ def test_cuda_is_never_initialised_by_us(tmp_path, stand_in):
     assert result.stderr.count("use the GPU once before the region") == 1
 
 
+@pytest.mark.linux
 def test_the_stub_is_named_and_the_run_goes_on(tmp_path, stub):
     (tmp_path / "libcuda.so.1").symlink_to(stub)
     env = {"LD_LIBRARY_PATH": str(tmp_path)}
@@ -143,6 +150,7 @@ def test_the_stub_is_named_and_the_run_goes_on(tmp_path, stub):
     assert counts(tmp_path / "out/r.2.sqlite", "f") == {"f": 1}
 
 
+@pytest.mark.linux
 def test_every_function_that_we_call_is_in_the_real_drivers_interface(stub):
     sources = ROOT / "src/cuda/module.c", ROOT / "src/hook/python/libraries.c"
     names = set(re.findall(r"\bcu[A-Z]\w+", "".join(map(Path.read_text, sources))))

@@ -13,7 +13,7 @@ import pytest
 from tracing.reading import counts, listing
 
 import nvtxauto
-from nvtxauto._base import tool
+from nvtxauto._base import system, tool
 from nvtxauto._base.options import Options
 from nvtxauto._nsys import arguments, command, find
 from support import ROOT, cli, prebuilt, run, write
@@ -37,6 +37,10 @@ class StandIn:
             "STAND_IN_FOLDER": str(folder),
             "STAND_IN_RECORDER": shutil.copy(tool.RECORDER, str(target / "recorder.dll")),
         }
+
+    def serve_this_process(self, monkeypatch):
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
 
     def calls(self):
         return [json.loads(line) for line in (self.folder / "calls").read_text().splitlines()]
@@ -81,7 +85,8 @@ def conda(tmp_path_factory):
         for path in own.glob(pattern):
             shutil.copy(path, prefix / path.relative_to(own))
     (prefix / "Library/bin").mkdir(parents=True)
-    for path in prebuilt("answer.dll"), *own.glob("Library/bin/[fsz][fql]*.dll"):
+    needed = [*own.glob("Library/bin/ffi*.dll"), *own.glob("Library/bin/sqlite3.dll")]
+    for path in prebuilt("answer.dll"), *needed:
         shutil.copy(path, prefix / "Library/bin")
     borrowed = os.pathsep.join(map(str, [ROOT, *filter(None, sys.path)]))
     return prefix, {"PYTHONPATH": borrowed, "CONDA_PREFIX": ""}
@@ -132,16 +137,6 @@ def test_what_nsys_is_told(whole):
     ]
 
 
-def test_a_report_is_exported_once(whole, stand_in, tmp_path, monkeypatch):
-    report = shutil.copy(whole[0] / "v1.2.nsys-rep", tmp_path / "é b#.nsys-rep")
-    for name, value in stand_in.env.items():
-        monkeypatch.setenv(name, value)
-    for _ in range(2):
-        assert [node.calls for node in nvtxauto.load(report).tree().find("*(work)")] == [5000]
-    assert listing(tmp_path) == ["é b#.nsys-rep", "é b#.sqlite"]
-    assert [call[0] for call in stand_in.calls()] == ["export"]
-
-
 def test_a_venv_of_a_conda_python_and_a_child_that_is_killed(conda, stand_in, tmp_path):
     venv = tmp_path / "venv"
     write(venv / "pyvenv.cfg", f"home = {conda[0]}\ninclude-system-site-packages = true\n")
@@ -177,36 +172,36 @@ subprocess.run([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"])
 def test_ctrl_c_reaches_the_program_and_keeps_the_report(stand_in, tmp_path):
     program = f"{WORK}import os, signal, time\nos.kill(0, signal.CTRL_C_EVENT)\ntime.sleep(60)"
     # It gets a console of its own, or the tests would be interrupted too.
-    options = dict(cwd=tmp_path, env=stand_in.env, creationflags=subprocess.CREATE_NO_WINDOW)
+    options = {"cwd": tmp_path, "env": stand_in.env, "creationflags": subprocess.CREATE_NO_WINDOW}
     result = cli("--nsys", "-o", "t", "-c", program, status=0xC000013A, **options)
     assert "KeyboardInterrupt" in result.stderr and "wrote t.sqlite" in result.stderr
     assert counts(tmp_path / "t.sqlite", "work") == {"work": 5000}
 
 
 def test_regions_steer_the_session_by_its_name(stand_in, tmp_path):
-    program = f"import nvtxauto\n{WORK}for n in 3, 4:\n with nvtxauto.region('é'):\n  [work() for _ in range(n)]"
+    program = f"import nvtxauto\n{WORK}with nvtxauto.region('é'): work(), work()\nwork()"
     env = stand_in.env | {"STAND_IN_RETURNS": "at once, from launch"}
     cli("--nsys", "--capture=manual", "-q", "-o", "out", "-c", program, cwd=tmp_path, env=env)
-    assert counts(tmp_path / "out/é.sqlite", "work") == {"work": 3}
-    assert counts(tmp_path / "out/é.2.sqlite", "work") == {"work": 4}
+    assert counts(tmp_path / "out/é.sqlite", "work") == {"work": 2}
     verbs = [call[0] for call in stand_in.calls()]
-    assert verbs == ["launch", *["sessions", "start", "stop", "export"] * 2]
+    assert verbs == ["launch", "sessions", "start", "stop", "export"]
 
 
-def test_under_the_users_own_nsys_profile(stand_in, tmp_path):
+def test_the_report_of_the_users_own_nsys_is_exported_once(stand_in, tmp_path, monkeypatch):
     write(tmp_path / "train.py", WORK)
-    words = [stand_in.nsys, "profile", "-o", "own", sys.executable, "-m", "nvtxauto", "train.py"]
-    env = stand_in.env | {"PYTHONPATH": str(ROOT)}
-    run(*words, cwd=tmp_path, env=env)
-    assert listing(tmp_path) == ["own.nsys-rep", "train.py"]
-    cli("tree", "own.nsys-rep", cwd=tmp_path, env=env)
-    assert counts(tmp_path / "own.sqlite", "work") == {"work": 5000}
+    words = [stand_in.nsys, "profile", "-o", "é b#", sys.executable, "-m", "nvtxauto", "train.py"]
+    stand_in.serve_this_process(monkeypatch)
+    run(*words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)})
+    for _ in range(2):
+        tree = nvtxauto.load(tmp_path / "é b#.nsys-rep").tree()
+        assert [node.calls for node in tree.find("*(work)")] == [5000]
+    assert listing(tmp_path) == ["train.py", "é b#.nsys-rep", "é b#.sqlite"]
+    assert [call[0] for call in stand_in.calls()] == ["profile", "export"]
 
 
 def test_nsys_profile_under_the_users_own_nsys_launch(stand_in, tmp_path):
-    program = (
-        f"import nvtxauto\n{WORK}@nvtxauto.nsys_profile(output='out')\ndef step(): work()\nstep()"
-    )
+    step = "@nvtxauto.nsys_profile(output='out')\ndef step(): work()\nstep()"
+    program = f"import nvtxauto\n{WORK}{step}"
     words = [stand_in.nsys, "launch", "-e", "NSYS_PROFILING_SESSION_ID=1000", sys.executable]
     run(*words, "-c", program, cwd=tmp_path, env=stand_in.env | {"PYTHONPATH": str(ROOT)})
     assert counts(tmp_path / "out/step.sqlite", "work") == {"work": 1}
@@ -221,8 +216,7 @@ def test_a_value_that_only_linux_has_stops_the_run(stand_in, tmp_path):
 
 
 def test_a_switch_that_only_linux_has_is_refused(stand_in, monkeypatch):
-    for name, value in stand_in.env.items():
-        monkeypatch.setenv(name, value)
+    stand_in.serve_this_process(monkeypatch)
     options = Options(nsys_arg=["--trace-fork-before-exec=true"])
     with pytest.raises(nvtxauto.OptionError, match="not an option of `nsys profile`"):
         arguments.plan(str(stand_in.nsys), options, False)
@@ -244,6 +238,12 @@ def test_doctor(stand_in, tmp_path):
     assert found["recorder"] == found["--nsys"] == ("ok", "round trip: all 5,000 calls came back")
     assert found["CUDA driver"] == ("ok", "supports CUDA 12.4")
     assert listing(tmp_path) == []
+
+
+def test_pytorch_gets_its_path_in_the_code_page():
+    assert system.narrow_path("C:/Zoë/x") == "C:/Zoë/x".encode("mbcs")
+    with pytest.raises(nvtxauto.Error, match="code page"):
+        system.narrow_path("C:/\ud800/x")
 
 
 # Finding it

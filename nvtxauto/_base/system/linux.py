@@ -126,6 +126,11 @@ def obstacle_to_writing(path: str) -> str | None:
 rename = _replace
 
 
+def narrow_path(path: str) -> bytes:
+    """Return a path for another library's `fopen`. Where it cannot be given so, raise Error."""
+    return encode(path)
+
+
 def is_writable(folder: str) -> bool:
     return _access(folder, 3, effective_ids=True)  # write and search
 

@@ -12,6 +12,7 @@ import errno
 import msvcrt
 import nt
 
+from nvtxauto._base.errors import Error
 from nvtxauto._base.system.common import (
     BUSY,
     UNPATCHED,
@@ -172,6 +173,13 @@ def rename(source: str, target: str) -> None:
         if _stays_open(source) or _stays_open(target):
             raise Failure(BUSY, _IS_OPEN, target)
         _replace(source, target)
+
+
+def narrow_path(path: str) -> bytes:
+    try:
+        return path.encode("mbcs")
+    except UnicodeEncodeError:
+        raise Error("the output's path has letters beyond the code page: choose another") from None
 
 
 def is_writable(folder: str) -> bool:

@@ -58,7 +58,7 @@ def launch(nsys, given, command):
     if "nvtx" in given.get("--trace", "nvtx"):
         environment["NVTX_INJECTION64_PATH"] = str(Path(nsys).with_name("ToolsInjection64.dll"))
     environment |= [given["--env-var"].split("=", 1)] if "--env-var" in given else []
-    streams = dict(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     flags = subprocess.CREATE_NEW_PROCESS_GROUP
     return subprocess.Popen(command, env=environment, creationflags=flags, **streams)
 
