@@ -11,6 +11,8 @@ from nvtxauto._native import _trace
 
 _VERSION = "1"
 # The bits of src/trace/model/roles.h.
+# By module, the functions in which an event loop waits.
+_POLLS = {"selectors": ("select",), "asyncio.windows_events": ("select", "_poll")}
 _FLAG_ROLES = {"own": 1, "coroutine": 2, "generator": 4, "line": 8, "layer": 16}
 _POLL, _COLLECTION, _APART = 32, 64, 128
 
@@ -99,7 +101,7 @@ class Facts:
             flags = function.flags
             flags = flags - {"coroutine", "generator"} if "line" in flags else flags
             bits = sum(_FLAG_ROLES.get(flag, 0) for flag in flags)
-            if function.module == "selectors" and function.qualname.endswith("select"):
+            if function.qualname.endswith(_POLLS.get(function.module, ())):
                 bits |= _POLL
             elif name.startswith("gc generation"):
                 bits |= _COLLECTION
