@@ -188,7 +188,6 @@ def _supervise_nsys(options: Options, words: list[str], again: list[str]) -> int
 def _stand_aside() -> None:
     """The descriptors, the import path and the flags of this Python were meant for the program."""
     system.release_inheritance()
-    system.prepare_streams()
     sys.path[:] = system.own_import_path()
     if sys.warnoptions:
         import warnings

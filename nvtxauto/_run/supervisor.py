@@ -150,6 +150,7 @@ class Supervisor:
         """Nothing here changes the exit status."""
         if not self._settings.is_detached:
             system.end_relay()
+        system.prepare_streams()  # No sooner, because the program shares the console.
         try:
             self._server.catch_up()
             if self._attachments:
@@ -258,6 +259,5 @@ class Supervisor:
 
 def serve_detached(settings: str) -> None:
     """The entry point of a supervisor that `start.detach` has started."""
-    system.prepare_streams()
     decoded = Settings.decode(settings)
     Supervisor(decoded, system.begin_detached(decoded.channel or "")).serve_detached()

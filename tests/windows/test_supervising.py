@@ -2,6 +2,7 @@
 
 import _winapi
 import ctypes
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from run.running import until
 from run.traces import calls, wait_for
 
 from nvtxauto._base import processes, system
-from support import INTERRUPTED, cli, python, write
+from support import INTERRUPTED, cli, prebuilt, write
 
 NVTXAUTO = [sys.executable, "-m", "nvtxauto"]
 STARTS = {
@@ -66,8 +67,10 @@ def signal_as_a_console(pid, kind):
     ],
 )
 def test_every_ending_gives_its_status_the_trace_and_the_tree(tmp_path, start, body, status):
-    program(tmp_path, f"time.sleep(0.05)\n{body}")
-    said = cli(*STARTS[start], "s.py", cwd=tmp_path, status=status).stderr
+    program(tmp_path, f"print(*os.environ, flush=True)\ntime.sleep(0.05)\n{body}")
+    result = cli(*STARTS[start], "s.py", cwd=tmp_path, status=status)
+    said, added = result.stderr, {*result.stdout.split()} - {*os.environ}
+    assert {name for name in added if "NVTX" in name} == {"NVTXAUTO_RUN", "NVTX_INJECTION64_PATH"}
     assert works_in(tmp_path) == 100
     assert "Call path" in said and "ended abruptly" in said
     assert not list(tmp_path.rglob("*.spool"))
@@ -156,9 +159,8 @@ def test_a_process_that_outlives_the_run_gets_its_regions(tmp_path):
         os.mkdir("done")
     """
     write(tmp_path / "child.py", child)
-    body = (
-        "import subprocess\nsubprocess.Popen([sys.executable, 'child.py'], stdout=-3, stderr=-3)\n"
-    )
+    body = "from subprocess import DEVNULL, Popen\n"
+    body += "Popen([sys.executable, 'child.py'], stdout=DEVNULL, stderr=DEVNULL)\n"
     program(tmp_path, body + "while not os.path.exists('began'): time.sleep(0.01)\nsys.exit(-2)")
     cli("--capture", "manual", "-o", "out", "s.py", cwd=tmp_path, status=2**32 - 2)
     (tmp_path / "go").touch()
@@ -171,8 +173,8 @@ def test_no_id_is_used_again_within_a_run(tmp_path):
     """Windows hands an id out again once the last handle of its process is closed."""
     body = """
 import _winapi, subprocess
-from nvtxauto._tracing.member import _member
-code = "import os, nvtxauto._tracing.member as m; m._member.channel.ask('needs-spool'); print(os.getpid())"
+code = "import os, nvtxauto._tracing.member as m; print(os.getpid())"
+code += "; m._member.channel.ask('needs-spool')"  # The supervisor has met it then.
 pid = int(subprocess.check_output([sys.executable, "-c", code]))
 time.sleep(1.5)  # Wine keeps a process for a second.
 print(_winapi.GetExitCodeProcess(_winapi.OpenProcess(0x1000, False, pid)))
@@ -181,8 +183,19 @@ print(_winapi.GetExitCodeProcess(_winapi.OpenProcess(0x1000, False, pid)))
     assert cli("-q", "s.py", cwd=tmp_path).stdout == "0\n"
 
 
-def test_the_environment_has_nothing_of_the_hand_over(tmp_path):
-    program(tmp_path, "print(*os.environ)")
-    plain = set(python("s.py", cwd=tmp_path).stdout.split())
-    ours = set(cli(*STARTS["window"], "s.py", cwd=tmp_path).stdout.split())
-    assert ours - plain <= {"NVTXAUTO_RUN", "NVTX_INJECTION64_PATH", "PYTHONPATH"} and plain <= ours
+def test_under_another_tool_the_program_runs_in_place(tmp_path):
+    program(tmp_path, "print('parent', os.getppid(), file=sys.stderr)")
+    env = {"NVTX_INJECTION64_PATH": str(prebuilt("printing_tool.dll")), "PRINT_RANGES": "1"}
+    result = cli("s.py", cwd=tmp_path, env=env)
+    assert result.stderr == f"parent {os.getpid()}\n" and result.stdout.count("(work)") == 100
+    assert os.listdir(tmp_path) == ["s.py"]
+
+
+def test_so_does_one_with_threads_from_before_it(tmp_path):
+    agent = "import sys, threading\nif 'nvtxauto' in sys.orig_argv:\n"
+    agent += "    threading.Thread(target=threading.Event().wait, daemon=True).start()"
+    write(tmp_path / "site/sitecustomize.py", agent)
+    program(tmp_path, "print(os.getppid())")
+    result = cli("s.py", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")})
+    assert int(result.stdout) == os.getpid() and "Call path" in result.stderr
+    assert works_in(tmp_path) == 100

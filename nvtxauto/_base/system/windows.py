@@ -331,11 +331,9 @@ def launchers(stand_in: int) -> list[int]:
     while (is_venv or stand_in) and found[-1] != stand_in:
         parent = (_system.origin_of(found[-1]) or [0])[0]
         program = (_system.libraries_of(parent) or [""])[0]
-        if split(program)[1].lower() in names:
-            names.remove(split(program)[1].lower())
-        elif not parent or not (
-            parent == stand_in or (is_venv and identity(program) == identity(_PYTHON))
-        ):
+        is_launcher = split(program)[1].lower() in names
+        is_launcher |= is_venv and identity(program) == identity(_PYTHON)
+        if not program or parent in found or not (is_launcher or parent == stand_in):
             break
         found.append(parent)
     return found[1:]
@@ -521,7 +519,7 @@ def become_daemon(status: int) -> bool:
     return True
 
 
-def release_inheritance(kept: int = -1) -> None:
+def release_inheritance() -> None:
     """Let go of stdin and stdout: the other end of a pipe must notice when the program does."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in {0, 1} - {nothing}:

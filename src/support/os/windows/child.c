@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <winternl.h>
 
 enum {
     SIGNAL_PATIENCE_MS = 100
@@ -86,6 +87,13 @@ static HANDLE inheritable_stream(DWORD which)
     return stream;
 }
 
+/* By the handle in this process's parameters. Wine has one also where the console's functions fail,
+ * and then starts children as if there were a console. */
+static bool has_console(void)
+{
+    return NtCurrentTeb()->ProcessEnvironmentBlock->ProcessParameters->Reserved2[0] != NULL;
+}
+
 DWORD na_child_start(const wchar_t *program, wchar_t *line, DWORD *child)
 {
     HANDLE news, wait;
@@ -94,14 +102,16 @@ DWORD na_child_start(const wchar_t *program, wchar_t *line, DWORD *child)
         return error;
     STARTUPINFOW startup; /* Ours also holds the C library's descriptors beyond the first three. */
     GetStartupInfoW(&startup);
-    startup.dwFlags |= STARTF_USESTDHANDLES;
+    startup.lpReserved = NULL;
+    startup.dwFlags = (startup.dwFlags & STARTF_USESHOWWINDOW) | STARTF_USESTDHANDLES;
     startup.hStdInput = inheritable_stream(STD_INPUT_HANDLE);
     startup.hStdOutput = inheritable_stream(STD_OUTPUT_HANDLE);
     startup.hStdError = inheritable_stream(STD_ERROR_HANDLE);
     PROCESS_INFORMATION started;
-    if (!CreateProcessW(program, line, NULL, NULL, TRUE,
-                        CREATE_SUSPENDED | GetPriorityClass(GetCurrentProcess()), NULL, NULL,
-                        &startup, &started))
+    /* Where this process has no console, the child would get a new one, with a window. */
+    DWORD flags = CREATE_SUSPENDED | GetPriorityClass(GetCurrentProcess()) |
+                  (has_console() ? 0 : DETACHED_PROCESS);
+    if (!CreateProcessW(program, line, NULL, NULL, TRUE, flags, NULL, NULL, &startup, &started))
         return GetLastError();
     tie_to_this_process(started.hProcess);
     if (!RegisterWaitForSingleObject(&wait, started.hProcess, on_child_end, NULL, INFINITE,
