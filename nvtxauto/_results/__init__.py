@@ -43,7 +43,7 @@ class Drawn:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return styled.to_text(self._lines(styled.FILE_WIDTH))
+        return styled.for_print(styled.to_text(self._lines(styled.FILE_WIDTH)))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         lines = self._lines(options.max_width)
@@ -70,7 +70,7 @@ class Table(table.Table):
     __module__ = "nvtxauto"
 
     def __str__(self) -> str:
-        return table_view.to_text(self)
+        return styled.for_print(table_view.to_text(self))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield styled.to_rich(table_view.table_lines(self, options.max_width))

@@ -178,7 +178,7 @@ def test_ranks_are_explained_together_and_the_late_one_is_named(sketch, tmp_path
 def test_an_unreadable_rank_is_left_out_and_named(sketch, tmp_path):
     good, bad = train(sketch(), "input-wait").save(), write(tmp_path / "bad.sqlite", "no")
     found = explain_json(good, bad, cwd=tmp_path)
-    assert found["findings"] and [note["subject"] for note in found["notes"]] == [str(bad)]
+    assert found["findings"] and [note["subject"] for note in found["notes"]] == [bad.as_posix()]
     assert "none of the 2" in cli("explain", bad, "absent", cwd=tmp_path, status=2).stderr
     assert "neither a SQLite" in cli("explain", bad, cwd=tmp_path, status=2).stderr
 
@@ -232,7 +232,8 @@ def test_collections_are_found_without_a_gpu(tmp_path):
     script = write(tmp_path / "app.py", PROGRAM.replace("STEP(); compute()", "tidy()"))
     cli("-q", "--capture=manual", "-o", "out", script, cwd=tmp_path)
     [found] = explain_json("out/loop.sqlite", cwd=tmp_path)["findings"]
-    assert (found["kind"], found["file"], found["line"]) == ("garbage-collection", str(script), 4)
+    assert found["kind"] == "garbage-collection"
+    assert (found["file"], found["line"]) == (script.as_posix(), 4)
 
 
 def test_a_plain_program_gets_no_filler(tmp_path):

@@ -44,7 +44,7 @@ def test_which_files_count(tmp_path):
         os.utime(tmp_path / name, (1, 1))
     (tmp_path / taken[-1]).mkdir()
     (tmp_path / "folder.json").mkdir()
-    assert traces_in(str(tmp_path)) == [str(tmp_path / name) for name in taken]
+    assert traces_in(str(tmp_path)) == [(tmp_path / name).as_posix() for name in taken]
 
 
 def test_what_outputs_are_named_after(tmp_path, monkeypatch):
@@ -79,7 +79,8 @@ def test_the_other_commands_take_all_ranks(tmp_path):
     changes = cli("diff", "job.1/rank0.sqlite", "job.1", "-f", "json", cwd=tmp_path).stdout
     assert json.loads(changes)["changes"][0]["delta"]["total_ns"] == 101
     cli("export", "job.1", cwd=tmp_path)
-    assert all(f"rank{rank}.sqlite" in (tmp_path / "job.1.html").read_text() for rank in range(2))
+    page = (tmp_path / "job.1.html").read_text("utf-8")
+    assert all(f"rank{rank}.sqlite" in page for rank in range(2))
 
 
 def test_ranks_with_the_same_ids_stay_apart_on_one_clock(tmp_path):

@@ -57,7 +57,7 @@ def test_the_gpu_is_idle_only_while_it_is_profiled(steps, sketch):
 
 def test_the_html_report_says_so_too(sketch, tmp_path):
     cli("export", training(sketch(), range(4)).save(), "--to=html", "-o", "out.html", cwd=tmp_path)
-    packed = max(re.findall(r"[\w+/=]+", (tmp_path / "out.html").read_text()), key=len)
+    packed = max(re.findall(r"[\w+/=]+", (tmp_path / "out.html").read_text("utf-8")), key=len)
     data = zlib.decompress(base64.b64decode(packed), wbits=47).decode(errors="replace")
     assert re.search(r'"GPU busy while profiled", ?"90.0%"', data) and f"{OFF} for 3.60 s" in data
 
@@ -189,7 +189,7 @@ def test_the_merge_states_its_time_ends_its_ranges_and_counts_its_operators(tmp_
     folder = shutil.copytree(SPOOL, tmp_path / "out.spool")
     [record], [profile] = folder.glob("*.torch"), folder.glob("*.json")
     began, ended = (int(line.split("\t")[2]) for line in record.read_text().splitlines())
-    write(record, record.read_text() + "lacks\tlimit\t500,000\n")
+    record.write_bytes(record.read_bytes() + b"lacks\tlimit\t500,000\n")
     event = {"ph": "X", "cat": "cpu_op", "name": "open", "pid": 1, "tid": 1, "dur": 1e6}
     events = [event | {"ts": ts} for ts in (1, 2, 3)]
     write(profile, json.dumps({"baseTimeNanoseconds": began, "traceEvents": events}))

@@ -1,7 +1,9 @@
 """Whatever the public interface hands out is of its public class, and displays anywhere."""
 
+import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 
 import pytest
 from rich.cells import cell_len
@@ -39,6 +41,14 @@ def test_public_names_pickle_for_an_executor(name):
     assert pickle.loads(pickle.dumps(getattr(nvtxauto, name))) is getattr(nvtxauto, name)
 
 
+def test_print_works_where_stdout_has_an_old_code_page(path):
+    trace = nvtxauto.load(path)
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252")) as stream:
+        print(trace.tree(), trace.report("nvtx_sum"), trace.explain(), flush=True)
+    assert b"`- \\u540d\\u524d" in stream.buffer.getvalue()
+    assert b":\\u540d\\u524d" in stream.buffer.getvalue()
+
+
 def test_wide_characters_do_not_keep_a_regions_table_from_fitting(sketch):
     path = sketch().draw(f"9 {'名' * 50}\n1 short").save()
     text = RegionReport("r", "r", str(path), ["nvtx_sum"], []).text(Screen(80, False, False))
@@ -69,6 +79,6 @@ def test_reading_works_beside_a_programs_own_modules_and_with_strict_warnings(pa
         print(nvtxauto.diff({str(path)!r}, {str(path)!r}))
     """
     script = write(tmp_path / "program.py", source)
-    result = python("-W", "error", "-X", "warn_default_encoding", script, cwd=tmp_path)
+    result = python("-Werror", "-Xwarn_default_encoding", "-Xutf8", script, cwd=tmp_path)
     assert result.stdout.count("Call path") == 2 and "名前" in result.stdout
     assert result.stderr == ""

@@ -1,6 +1,7 @@
 """`nvtxauto.load`, and its tables in Python, Arrow, pandas, Polars and DuckDB."""
 
 import gc
+import html
 import io
 import re
 import signal
@@ -13,7 +14,7 @@ from rich.console import Console
 
 import nvtxauto
 from nvtxauto._analysis.reports import REPORTS
-from support import cli, write
+from support import WINDOWS, cli, write
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +108,7 @@ def test_displays_keep_names_as_text(tmp_path):
     made = Made().event("[bold]<script>\x1b[2J", 0, 100)
     for i in range(40):
         made.event(f"r{i}", i, i + 1)
-    trace = nvtxauto.load(made.save(tmp_path / "<b>"))
+    trace = nvtxauto.load(made.save(tmp_path / (name := "&b" if WINDOWS else "<b>")))
     table = trace.report("nvtx_sum")
     for shown in table, trace:
         console = Console(file=io.StringIO(), width=250)
@@ -115,7 +116,7 @@ def test_displays_keep_names_as_text(tmp_path):
         assert "[bold]<script>\\x1b[2J" in console.file.getvalue()
         assert "&lt;script&gt;" in shown._repr_html_()
         assert "<script>" not in shown._repr_html_()
-    assert "&lt;b&gt;: 41 ranges, 1 thread" in trace._repr_html_()
+    assert f"{html.escape(name)}: 41 ranges, 1 thread" in trace._repr_html_()
     assert "first 30 of 41 rows" in table._repr_html_()
     assert str(table).endswith("... 11 more rows")
 

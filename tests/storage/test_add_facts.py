@@ -89,6 +89,7 @@ def test_a_missing_file_is_not_created(tmp_path):
 
 
 @pytest.mark.parametrize("room", [-8192, -1, 0, 5000])
+@pytest.mark.linux
 def test_a_size_limit_raises_no_signal_and_changes_nothing(ours, room):
     before = ours.read_bytes()
     program = f"""if True:

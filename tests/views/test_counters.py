@@ -186,6 +186,7 @@ def values_of_a_run(folder, *arguments, **options):
     return {name: [value for value, _ in groupby(each)] for name, each in values.items()}
 
 
+@pytest.mark.linux
 def test_the_recorder_keeps_domains_and_the_names_of_groups(tmp_path):
     names = "train:loss test:loss train:memory.share train:memory.used train:queue".split()
     assert values_of_a_run(tmp_path) == dict(zip(names, SAMPLED, strict=True))

@@ -33,7 +33,7 @@ def test_counts_equal_those_of_cprofile(recorded, export, tmp_path):
         profile.dump_stats("theirs.prof")
     """
     python("-c", run, cwd=tmp_path)
-    ours = counts(export(recorded, "ours.prof", "--thread", "MainThread"), str(program))
+    ours = counts(export(recorded, "ours.prof", "--thread", "MainThread"), program.as_posix())
     assert ours == counts(tmp_path / "theirs.prof", str(program))
     assert ours[3, "fib"][:2] == (1, 177)
 

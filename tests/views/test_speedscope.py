@@ -70,6 +70,7 @@ def test_layers_and_lines_are_frames_of_their_own(sketch, export):
     ]
 
 
+@pytest.mark.linux
 def test_recorded_run_follows_the_schema_and_names_its_source(recorded, export, speedscope):
     jsonschema = pytest.importorskip("jsonschema")
     document = json.loads(export(recorded, "out.speedscope.json").read_bytes())

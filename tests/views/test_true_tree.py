@@ -7,7 +7,7 @@ import pytest
 import nvtxauto
 from nvtxauto._results.region import RegionReport
 from nvtxauto._views.terminal.styled import Screen
-from support import cli, write
+from support import WINDOWS, cli, write
 
 
 def traced(folder, source, *flags, status=0):
@@ -41,11 +41,13 @@ def test_files_of_one_name_in_two_processes_are_told_apart(tmp_path):
     traced(tmp_path, source)
     found = nvtxauto.merge([tmp_path / "t.sqlite"]).find("f")
     assert sorted((node.name, node.file) for node in found) == [
-        (f"{x}/job.py:1(f)", str(tmp_path / x / "job.py")) for x in "ab"
+        (f"{x}/job.py:1(f)", (tmp_path / x / "job.py").as_posix()) for x in "ab"
     ]
 
 
-@pytest.mark.parametrize(("ending", "status"), [("pass", 0), ("os.kill(os.getpid(), 9)", -9)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("pass", 0), ("os.kill(os.getpid(), 9)", 9 if WINDOWS else -9)]
+)
 def test_counts_under_min_duration_are_marked_as_partial(tmp_path, ending, status):
     source = f"""
         import os, time

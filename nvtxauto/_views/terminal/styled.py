@@ -6,6 +6,7 @@ It also runs inside users' programs, so rich is imported only for callers that p
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
@@ -56,7 +57,7 @@ def screen_of(file: TextIO) -> Screen:
         width = int(os.environ["COLUMNS"]) or width
     color = color or os.environ.get("FORCE_COLOR", "") not in ("", "0")
     color = color and not os.environ.get("NO_COLOR")
-    ascii_only = is_garbled or not _encoding(file).lower().startswith("utf")
+    ascii_only = is_garbled or not _is_unicode(_encoding(file))
     return Screen(max(width, _NARROWEST), color, ascii_only)
 
 
@@ -70,8 +71,21 @@ def _encoding(file: TextIO) -> str:
 
 def write(file: TextIO, text: str) -> None:
     """Write `text`, with escapes for what the file's encoding lacks."""
-    encoding = _encoding(file)
-    file.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    file.write(_escaped(text, _encoding(file)))
+
+
+def _escaped(text: str, encoding: str) -> str:
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def for_print(text: str) -> str:
+    """Return what `__str__` gives: text that `print` takes, also if stdout has an old code page."""
+    encoding = _encoding(sys.stdout)
+    return text if _is_unicode(encoding) else _escaped(text.translate(_ASCII), encoding)
+
+
+def _is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith("utf")
 
 
 def cells(text: str) -> int:
