@@ -54,6 +54,7 @@ def main() -> int:
                 sys.stdout.flush()
             return outcome
     except Error as error:
+        system.prepare_streams()  # No program will run after this.
         print(f"nvtxauto: {error}", file=sys.stderr)
         return 2
     except OSError as error:

@@ -79,6 +79,10 @@ def test_a_file_gets_utf8_and_the_line_ends_of_linux(trace, tmp_path, words):
     assert NAME.encode() in data and b"\r" not in data
 
 
+def test_a_refused_run_is_told_in_utf8(tmp_path):
+    assert NAME in cli("-o", f"{NAME}/t.db", "-c", "pass", cwd=tmp_path, status=2).stderr
+
+
 def test_the_streams_of_a_traced_program_stay_as_they_are(tmp_path):
     code = "import sys\ndef é(): print(sys.stdout.encoding, sys.stderr.encoding)\né()"
     plain = subprocess.run([sys.executable, "-c", code], capture_output=True)

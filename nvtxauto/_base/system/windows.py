@@ -80,7 +80,8 @@ _to_waiter: list[int] = []
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _remove_in_use = bound(_system.remove_in_use)
-_full_path, _final_path = bound(nt._getfullpathname), bound(nt._getfinalpathname)
+_full_path: Callable[[str], str] = bound(vars(nt)["_getfullpathname"])
+_final_path: Callable[[str], str] = bound(vars(nt)["_getfinalpathname"])
 is_alive, status_of = _system.is_alive, _system.status_of
 begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
 _wait, _close_handle = bound(_winapi.WaitForSingleObject), bound(_winapi.CloseHandle)
