@@ -58,7 +58,8 @@ def main(arguments: list[str]) -> int:
 def _findings() -> Iterator[Finding]:
     yield Finding("ok", "nvtxauto", f"{VERSION} in {system.PACKAGE}")
     build = "free-threaded " if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
-    python = f"{build}{platform.python_version()} on {platform.machine()}, {sys.executable}"
+    machine = sysconfig.get_platform().rpartition("-")[2]  # `platform` asks WMI, which can stall.
+    python = f"{build}{platform.python_version()} on {machine}, {sys.executable}"
     yield Finding("ok", "python", python)
     yield _environment()
     yield _hook_in_use()
