@@ -56,8 +56,8 @@ static PyObject *report(outcome result)
     case 0:
         Py_RETURN_NONE;
     case NO_DRIVER:
-        return PyErr_Format(PyExc_RuntimeError,
-                            "there is no CUDA driver (%s cannot be loaded)", na_os_cuda_driver);
+        return PyErr_Format(PyExc_RuntimeError, "there is no CUDA driver (%s cannot be loaded)",
+                            na_os_cuda_driver);
     case NO_FUNCTION:
         return PyErr_Format(PyExc_RuntimeError,
                             "the CUDA driver has no %s: it is older than CUDA 11", result.function);
@@ -72,7 +72,8 @@ static PyObject *report(outcome result)
     case STUB_LIBRARY:
         return PyErr_Format(PyExc_RuntimeError,
                             "%s is the CUDA Toolkit's stub, not a driver: take the stubs "
-                            "folder out of LD_LIBRARY_PATH", na_os_cuda_driver);
+                            "folder out of LD_LIBRARY_PATH",
+                            na_os_cuda_driver);
     default:
         CALL(&result, "cuGetErrorName", (int, const char **), result.status, &text);
         return PyErr_Format(PyExc_RuntimeError, "%s failed with %s (%d)", result.function,

@@ -46,7 +46,8 @@ static PyObject *call_silenced(PyObject *call, _Atomic int *level)
 
 static PyObject *call_profiler(PyObject *Py_UNUSED(module), PyObject *calls)
 {
-    _Atomic int *level = getenv("KINETO_LOG_LEVEL") ? NULL : na_os_loaded_symbol(na_os_torch_library, LOG_LEVEL);
+    _Atomic int *level =
+        getenv("KINETO_LOG_LEVEL") ? NULL : na_os_loaded_symbol(na_os_torch_library, LOG_LEVEL);
     PyObject *result = Py_NewRef(Py_None);
     for (Py_ssize_t at = 0; result && at < PyTuple_GET_SIZE(calls); at++)
         Py_SETREF(result, call_silenced(PyTuple_GET_ITEM(calls, at), level));

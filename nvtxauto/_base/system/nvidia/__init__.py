@@ -1,4 +1,4 @@
-"""Nsight Systems and the CUDA driver on this system. No traced program loads this.
+"""Nsight Systems and the CUDA driver on this system. Tracing alone does not load this.
 
 nsys would give a program other streams and signals, and change its exit status. So what it starts
 is `be_parent`, which takes those from the supervisor and reports to it over a `Link`.

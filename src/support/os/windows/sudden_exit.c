@@ -7,7 +7,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { PATIENCE_MS = 5000 };
+enum {
+    PATIENCE_MS = 5000
+};
 
 static void (*flush_function)(void);
 static atomic_bool has_begun;
