@@ -47,17 +47,7 @@ WORK_PER_TEST = {
     "test_suite.py::test_skipped": 0,
     "test_suite.py::Case::test_method": 1,
 }
-PYTEST = [
-    "-m",
-    "pytest",
-    "-q",
-    "-W",
-    "error",
-    "-p",
-    "nvtxauto._plugins.pytest",
-    "-p",
-    "xdist.plugin",
-]
+PYTEST = ["-m", "pytest", "-q", "-W", "error", "-p", "nvtxauto._plugins.pytest"]
 ONLY_THESE_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
@@ -101,8 +91,9 @@ def test_each_test_is_a_range_around_its_calls(run_pytest, tmp_path):
     assert [path.name for path in tmp_path.glob("nvtxauto*")] == ["nvtxauto-1.sqlite"]
 
 
+@pytest.mark.linux
 def test_workers_share_one_trace(run_pytest, tmp_path):
-    result = run_pytest("-n", "2", "--nvtxauto-options=-o all.sqlite --exclude nothing_like_it")
+    result = run_pytest("-p", "xdist.plugin", "-n", "2", "--nvtxauto-options=-o all.sqlite --exclude nothing_like_it")
     assert work_per_test(tmp_path / "all.sqlite") == WORK_PER_TEST
     assert len(nvtxauto.load(tmp_path / "all.sqlite").tree().children) == 2
     assert result.stderr.count("matched nothing") == 1

@@ -12,6 +12,7 @@ import pytest
 from run.running import (
     HAS_REMOTE_EXEC,
     MANUAL,
+    START_METHODS,
     ask,
     attached,
     cut_paths,
@@ -23,7 +24,7 @@ from run.running import (
 from run.traces import callers, calls, ranges
 
 import nvtxauto
-from support import NSYS_NO_SAMPLING, cli, python, write
+from support import NSYS_NO_SAMPLING, WINDOWS, cli, python, write
 
 WAYS = pytest.mark.parametrize(
     "launcher",
@@ -34,7 +35,7 @@ WAYS = pytest.mark.parametrize(
 )
 REMOTE = pytest.mark.only_if(HAS_REMOTE_EXEC)
 ANY_THREAD = sys.version_info >= (3, 12)
-ROOT_ONLY = pytest.mark.only_if(os.geteuid() == 0)
+ROOT_ONLY = pytest.mark.only_if(not WINDOWS and os.geteuid() == 0)
 
 # It evaluates each line of its input, and meanwhile polls, so that Python can be entered.
 SERVER = """
@@ -46,6 +47,7 @@ SERVER = """
     def stuck(lock): deeper(lock)
     def tick(): time.sleep(0.005)
     def work():
+        os.mkdir(f"{os.getpid()}.works")
         while True: tick()
     def hang(lock=threading.Lock()):
         lock.acquire()
@@ -53,14 +55,21 @@ SERVER = """
         print("hanging", flush=True)
         return sleep_in_read()
     def sleep_in_read(): return sys.stdin.readline().strip()
-    def start(method):
+    def start(method="spawn" if os.name == "nt" else "fork"):
         worker = multiprocessing.get_context(method).Process(target=work, daemon=True)
         worker.start()
+        while not os.path.exists(f"{worker.pid}.works"): time.sleep(0.01)
         return worker.pid
     def is_traced(): return bool(gc.callbacks)
     def serve():
         while True:
-            if select.select([0], [], [], 0.01)[0]:
+            if os.name == "nt":
+                import _winapi, msvcrt
+                try: is_ready = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(0))[0] or time.sleep(0.01)
+                except BrokenPipeError: return
+            else:
+                is_ready = select.select([0], [], [], 0.01)[0]
+            if is_ready:
                 if not (line := sys.stdin.readline()): return
                 print(eval(line), flush=True)
     if __name__ == "__main__":
@@ -76,17 +85,16 @@ def serving(folder, launcher, **options):
         yield process
 
 
-def is_asleep(worker):
-    """Has it begun to `work`?"""
-    return b"nanosleep" in Path(f"/proc/{worker}/wchan").read_bytes()
+def held_by(pid):
+    """Return its descriptors and threads, which Windows does not list."""
+    return [sorted(Path(f"/proc/{pid}/{name}").glob("*")) for name in ("fd", "task")]
 
 
 @WAYS
 def test_it_records_and_repeats(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
         state = "os.environ, sys.path, threading.enumerate(), is_traced(), sys.getswitchinterval()"
-        files, tasks = (Path(f"/proc/{server.program}/{name}") for name in ("fd", "task"))
-        held = sorted(files.iterdir()), sorted(tasks.iterdir())
+        held = held_by(server.program)
         before = ask(server, state)
         cases = (3, server.pid, signal.SIGINT), (5, server.program, signal.SIGTERM)
         for count, pid, number in cases:
@@ -99,7 +107,7 @@ def test_it_records_and_repeats(tmp_path, launcher):
             assert "serve" in tree and "[cut]" in tree
             assert said.splitlines() == [said.splitlines()[0]] and f"wrote {count}.sqlite" in said
             assert ask(server, state) == before
-            until(lambda: held == (sorted(files.iterdir()), sorted(tasks.iterdir())))
+            until(lambda: held == held_by(server.program))
         ends_quietly(server)
     assert not list(tmp_path.glob("*.spool"))
 
@@ -148,8 +156,7 @@ def test_a_window_ends_it(tmp_path, launcher):
 
 def test_processes_that_reach_a_window_together_do_not_wait_for_each_other(tmp_path):
     with serving(tmp_path, MANUAL) as server:
-        workers = [int(ask(server, "start('fork')")) for _ in range(3)]
-        until(lambda: all(map(is_asleep, workers)))
+        ask(server, "start(), start(), start()")
         for name in "abc":
             flags = "--window=tick:2-20", "-o", f"{name}.sqlite", "-q"
             assert cli("attach", server.pid, *flags, cwd=tmp_path).stderr == ""
@@ -158,12 +165,12 @@ def test_processes_that_reach_a_window_together_do_not_wait_for_each_other(tmp_p
 
 def test_a_window_ends_with_a_process_that_dies_in_it(tmp_path):
     with serving(tmp_path, MANUAL) as server:
-        worker = int(ask(server, "start('fork')"))
+        worker = int(ask(server, "start()"))
         with attached(
             server.pid, "--window=tick:1-99999", "-o", "t.sqlite", cwd=tmp_path
         ) as attach:
             until(lambda: list(tmp_path.glob(f"t.sqlite.spool/{worker}-*")))
-            os.kill(worker, signal.SIGKILL)
+            os.kill(worker, 9)
             end(attach, None)
     assert "<module> serve" in cut_paths(tmp_path / "t.sqlite")
 
@@ -171,11 +178,10 @@ def test_a_window_ends_with_a_process_that_dies_in_it(tmp_path):
 @WAYS
 def test_every_process_records(tmp_path, launcher):
     with serving(tmp_path, launcher) as server:
-        early = [int(ask(server, f"start({m!r})")) for m in ("fork", "spawn", "forkserver")]
-        until(lambda: all(map(is_asleep, early)))
+        early = [int(ask(server, f"start({m!r})")) for m in START_METHODS]
         spool = tmp_path / "all.sqlite.spool"
         with attached(server.pid, "-o", "all.sqlite", cwd=tmp_path) as attach:
-            workers = [*early, int(ask(server, "start('fork')"))]
+            workers = [*early, int(ask(server, "start()"))]
             until(lambda: all(list(spool.glob(f"{pid}-*.events")) for pid in workers))
             ask(server, "time.sleep(0.1)")
             assert len(end(attach)[1].splitlines()) == 1
@@ -190,15 +196,15 @@ def test_every_process_records(tmp_path, launcher):
 def test_a_program_that_never_hands_over_the_gil(tmp_path, launcher, thread):
     """It lets go so often that nobody gets to ask for it, and so briefly that nobody wakes."""
     source = f"""
-        import os, select, threading
+        import os, threading, time
         def step(): return sum(range(200))
         def spin():
             print(flush=True)
-            while not select.select([0], [], [], 0)[0]:
+            while os.access(__file__, os.F_OK):
                 for _ in range(100): step()
         if {thread}:
             threading.Thread(target=spin).start()
-            while not select.select([0], [], [], 0.3)[0] and {not launcher}: pass
+            while {not launcher}: time.sleep(0.3)
         else:
             spin()
     """
@@ -214,7 +220,7 @@ def test_a_hung_program_shows_where_it_is(tmp_path):
         assert ask(server, "hang()") == "hanging"
         tree = cli("attach", server.pid, "--duration=50ms", "-o", "t", cwd=tmp_path).stdout
         assert ask(server, "unharmed") == "unharmed"
-    main, helper = cut_paths(tmp_path / "t")
+    main, helper = sorted(cut_paths(tmp_path / "t"))
     assert main == "<module> serve <module> hang sleep_in_read" and helper.endswith("stuck deeper")
     for function in "sleep_in_read", "deeper":
         assert any(function in line and "[cut]" in line for line in tree.splitlines()), tree
@@ -250,7 +256,6 @@ def test_under_nsys_the_trace_is_its_export(tmp_path, nsys):
     flags = ["--nsys", *(f"--nsys-arg={word}" for word in NSYS_NO_SAMPLING)]
     with serving(tmp_path, [*MANUAL, *flags], env={"NVTXAUTO_NSYS": str(nsys)}) as server:
         workers = {int(ask(server, f"start({method!r})")) for method in ("fork", "spawn")}
-        until(lambda: all(map(is_asleep, workers)))
         with attached(server.pid, cwd=tmp_path) as attach:
             attach.kill()
         until(lambda: cli("attach", server.pid, "--duration=1ms", cwd=tmp_path, status=None).stdout)
@@ -284,10 +289,10 @@ def test_regions_go_on_beside_it(tmp_path):
     assert calls(tmp_path / "2/regions/short.sqlite")["step"] == 2
 
 
+@pytest.mark.linux
 def test_a_stopped_worker_is_named_and_not_waited_for(tmp_path):
     with serving(tmp_path, MANUAL) as server:
-        worker = int(ask(server, "start('fork')"))
-        until(lambda: is_asleep(worker))
+        worker = int(ask(server, "start()"))
         os.kill(worker, signal.SIGSTOP)
         said = cli("attach", server.pid, "--duration=10ms", "-o", "t", cwd=tmp_path).stderr
         assert f"process {worker} did not answer" in said
@@ -355,10 +360,11 @@ def test_bad_arguments(tmp_path, words, expected):
 
 
 def test_processes_that_are_refused(tmp_path):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
-        assert "is not Python, but cat" in refusal(other.pid, cwd=tmp_path)
+    name = "cmd.exe" if WINDOWS else "cat"
+    with subprocess.Popen([name], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as other:
+        assert f"is not Python, but {name}" in refusal(other.pid, cwd=tmp_path)
     with serving(tmp_path, ["-m", "nvtxauto", "-o", "whole"]) as server:
-        assert f"nvtxauto tree {tmp_path}/whole.spool" in refusal(server.pid, cwd=tmp_path)
+        assert f"nvtxauto tree {tmp_path.as_posix()}/whole.spool" in refusal(server.pid, cwd=tmp_path)
     with serving(tmp_path, [*MANUAL, "--window", "step:1000"]) as server:
         assert "windows of its own" in refusal(server.pid, "--window=step:1", cwd=tmp_path)
         assert "nsys cannot join" in refusal(server.pid, "--nsys", cwd=tmp_path)
@@ -402,7 +408,7 @@ def test_workers_that_have_given_up_root_record_too(open_folder):
     env = {"TMPDIR": open_folder}
     with serving(open_folder, MANUAL) as server:
         worker = int(ask(server, "os.setuid(65534) or os.fork() or work()"))
-        until(lambda: is_asleep(worker))
+        until((open_folder / f"{worker}.works").exists)
         cli("attach", server.pid, "--duration=100ms", "-o", "t", cwd=open_folder, env=env)
     assert {row[0] for row in ranges(open_folder / "t")} == {worker}
     assert "<module> serve" in cut_paths(open_folder / "t")
@@ -422,6 +428,7 @@ for number in range(int(sys.argv[2])):
 
 @WAYS
 @pytest.mark.unsanitized
+@pytest.mark.linux
 def test_200_attachments_harm_nothing_and_leave_nothing(tmp_path, launcher):
     def measured(times):
         python("-c", MANY_TIMES, program.pid, times, cwd=tmp_path)

@@ -1,7 +1,7 @@
 """A region or window holds the descendants that already run, with the recorder and under nsys."""
 
 import pytest
-from run.running import cut_paths
+from run.running import START_METHODS, STOPPING, cut_paths
 from run.traces import calls, ranges
 
 import nvtxauto
@@ -19,9 +19,15 @@ def in_region(name, count):
 def obey(pipe):
     workers.clear()
     while True: pipe.send(eval(pipe.recv()))
-def start(method="fork"):
+def launch(target, pipe, method=START_METHODS[0]):
+    process = multiprocessing.get_context(method).Process(target=target, args=(pipe,))
+    return process.start() or process
+def lead(pipe):
+    launch(obey, pipe)
+    with nvtxauto.region("cut"): time.sleep(600)
+def start(method=START_METHODS[0]):
     ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context(method).Process(target=obey, args=(theirs,)).start()
+    launch(obey, theirs, method)
     def worker(code):
         ours.send(code)
         return code.startswith("os._exit") or ours.recv()
@@ -36,7 +42,7 @@ def end(): [worker("end()") and worker("os._exit(0)") for worker in workers]; re
 
 def job(folder, source, *flags, launcher=("--capture", "manual")):
     """Run a program that has workers. Return the numbers that it prints, and what was said."""
-    write(folder / "workers.py", WORKERS)
+    write(folder / "workers.py", f"{STOPPING}\n{START_METHODS = }{WORKERS}")
     script = write(folder / "main.py", source)
     body = "".join(f"    {line}\n" for line in [*script.read_text().splitlines(), "end()"])
     script.write_text(f"from workers import *\nif __name__ == '__main__':\n{body}")
@@ -52,7 +58,7 @@ def jobs_by_process(trace):
     return found
 
 
-@pytest.fixture(params=["recorder", "nsys"])
+@pytest.fixture(params=["recorder", pytest.param("nsys", marks=pytest.mark.linux)])
 def tool(request, monkeypatch):
     if request.param == "recorder":
         return []
@@ -62,7 +68,7 @@ def tool(request, monkeypatch):
 
 def test_descendants_record_between_opening_and_closing(tmp_path, tool):
     source = """
-        running = [start("fork"), start("spawn"), start("forkserver")]
+        running = [start(method) for method in (START_METHODS * 3)[:3]]
         print(os.getpid(), *(each.pid for each in running), running[1]("adopt()"))
         for name, count in ("first", 2000), ("second", 3):
             assert not any(each("jobs(50), is_traced()")[1] for each in workers)
@@ -147,18 +153,18 @@ def test_nobody_waits_for_a_stuck_worker(tmp_path):
     source = """
         stuck, well = start(), start()
         print(stuck.pid, well.pid)
-        os.kill(stuck.pid, signal.SIGSTOP)
+        stop(stuck.pid)
         for name in "first", "second":
             with nvtxauto.region(name):
                 well("jobs(2)")
-        os.kill(stuck.pid, signal.SIGCONT)
+        resume(stuck.pid)
         while True:  # until it has caught up
             with nvtxauto.region("woken"):
                 if stuck("is_traced()"): break
         with nvtxauto.region("last"):
             stuck("jobs(3)")
-            os.kill(stuck.pid, signal.SIGSTOP)
-        os.kill(stuck.pid, signal.SIGCONT)
+            stop(stuck.pid)
+        resume(stuck.pid)
         while stuck("is_traced()"): pass
     """
     (stuck, well), _ = job(tmp_path, source)
@@ -173,14 +179,8 @@ def test_nobody_waits_for_a_stuck_worker(tmp_path):
 
 def test_followers_stop_when_the_opener_is_killed(tmp_path):
     source = """
-        def leader(pipe):
-            if os.fork() == 0:
-                obey(pipe)
-            with nvtxauto.region("cut"):
-                time.sleep(600)
         ours, theirs = multiprocessing.Pipe()
-        opener = multiprocessing.get_context("fork").Process(target=leader, args=(theirs,))
-        opener.start()
+        opener = launch(lead, theirs)
         while not (ours.send("is_traced()") or ours.recv()): pass
         opener.kill()
         while ours.send("is_traced()") or ours.recv(): time.sleep(0.01)
@@ -191,6 +191,7 @@ def test_followers_stop_when_the_opener_is_killed(tmp_path):
     assert calls(trace)["is_traced"] > 0
 
 
+@pytest.mark.linux
 def test_forked_workers_follow_a_decorated_function(tmp_path):
     source = """
         @nvtxauto.nsys_profile(capture="manual", output="out", quiet=True)
@@ -206,6 +207,7 @@ def test_forked_workers_follow_a_decorated_function(tmp_path):
     assert jobs_by_process(tmp_path / "out/step.sqlite")[worker] == 3
 
 
+@pytest.mark.linux
 def test_the_listener_is_unseen(tmp_path):
     """Python does not count it, and so does not warn at a fork."""
     source = """

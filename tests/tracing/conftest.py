@@ -15,7 +15,7 @@ class Backend(NamedTuple):
         return sorted(stem + suffix for stem in stems for suffix in self.suffixes)
 
 
-@pytest.fixture(scope="module", params=["recorder", "nsys"])
+@pytest.fixture(scope="module", params=["recorder", pytest.param("nsys", marks=pytest.mark.linux)])
 def backend(request, tmp_path_factory):
     if request.param == "recorder":
         return Backend([], [], {}, (".sqlite",))

@@ -6,13 +6,14 @@ import json
 import sys
 
 import pytest
+from run.running import STOPPING
 from tracing.reading import counts, listing, ranges
 
 import nvtxauto
 from support import cli, python, write
 
 PROGRAM = """
-    import json, os, signal, sys, threading, time
+    import json, os, sys, threading, time
     import nvtxauto
 
     def outside(): pass
@@ -30,7 +31,7 @@ PROGRAM = """
         while not done:
             ticks.append(time.sleep(0.005))
             if len(ticks) > before + 3:
-                os.kill(os.getppid(), signal.SIGCONT)
+                resume(os.getppid())
 
     outside()
     with nvtxauto.region("hot"):
@@ -53,7 +54,7 @@ PROGRAM = """
     with nvtxauto.region("../<b>%p\\x1b[2J", reports=("nvtx_sum", "cuda_api_sum", "nonsense"),
                          attach=False):
         work()
-        os.kill(os.getppid(), signal.SIGSTOP)  # so that the region cannot end at once
+        stop(os.getppid())  # so that the region cannot end at once
         before = len(ticks)
     seen["ticks"], done = len(ticks) - before, True
 
@@ -74,7 +75,7 @@ PROGRAM = """
 @pytest.fixture(scope="module")
 def manual(backend, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
-    write(folder / "main.py", PROGRAM)
+    write(folder / "main.py", f"    {STOPPING}{PROGRAM}")
     flags = [*backend.flags, "--capture", "manual", "-o", "out"]
     result = cli(*flags, "main.py", cwd=folder, env=backend.env, status=3)
     return folder / "out", json.loads(result.stdout), result.stderr
@@ -129,7 +130,7 @@ def _sections(text):
 
 
 def test_the_page_links_the_attached_files(manual, backend):
-    page = (manual[0] / "report.html").read_text()
+    page = (manual[0] / "report.html").read_text("utf-8")
     assert all(name in page for name in backend.files("hot", "hot.2", "first"))
     assert "%p" in page and "<b>%p" not in page
 
@@ -141,6 +142,7 @@ def test_a_run_that_captures_everything_has_plain_ranges(tmp_path, backend):
     assert counts(tmp_path / "t.sqlite", "f", "r") == {"f": 2, "r": 1}
 
 
+@pytest.mark.linux
 def test_a_crash_inside_a_region_with_a_forked_child(tmp_path, backend):
     write(
         tmp_path / "main.py",

@@ -8,6 +8,8 @@ from tracing.reading import counts
 
 from support import cli, write
 
+pytestmark = pytest.mark.linux
+
 # The hook has a gc callback while it traces, and the recorder has two files open.
 PROGRAM = """
     import gc, os, sys, time, nvtxauto

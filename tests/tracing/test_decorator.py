@@ -11,7 +11,7 @@ from tracing.reading import counts, listing, ranges
 import nvtxauto
 from nvtxauto._base import flags
 from nvtxauto._base.options import OPTIONS, Options
-from support import cli, python, run, write
+from support import WINDOWS, cli, python, run, write
 
 PROGRAM = """
     import asyncio, json
@@ -200,15 +200,13 @@ def test_two_runs_at_once_say_where_the_shared_trace_is(tmp_path):
 
 def test_calls_that_run_at_once_start_no_supervisor_each(tmp_path):
     code = """
-        import asyncio, os, nvtxauto
-        def connections():
-            links = [f"/proc/self/fd/{n}" for n in os.listdir("/proc/self/fd") if int(n) >= 10]
-            return sum(os.path.islink(link) and "socket" in os.readlink(link) for link in links)
+        import asyncio, nvtxauto
+        from nvtxauto._base import channel
         @nvtxauto.nsys_profile(capture="manual", output="out", quiet=True)
         async def handle(number):
             await asyncio.sleep(0)
             if number == 0:
-                print(connections())
+                print(len(channel._channels))
             if number == 9:
                 with nvtxauto.region("ninth"): pass
         async def main():
@@ -244,7 +242,7 @@ def test_an_inner_call_may_outlive_the_outer_one(tmp_path):
 def test_a_killed_call_still_gets_its_trace_and_report(tmp_path):
     code = "import os, nvtxauto\ndef task(): os.kill(os.getpid(), 9)\n"
     result = python(
-        "-c", code + "nvtxauto.nsys_profile(output='out')(task)()", cwd=tmp_path, status=-9
+        "-c", code + "nvtxauto.nsys_profile(output='out')(task)()", cwd=tmp_path, status=9 if WINDOWS else -9
     )
     assert listing(tmp_path / "out") == ["report.html", "task.sqlite"]
     assert "ended abruptly" in result.stderr
@@ -348,4 +346,4 @@ def test_the_remedies_for_a_refused_keyword_take_it(function):
 def test_the_launcher_points_to_an_output_of_the_functions_own(tmp_path):
     code = "import nvtxauto\nnvtxauto.nsys_profile(output='mine')(lambda: None)()"
     said = cli("-q", "--capture", "manual", "-c", code, cwd=tmp_path).stderr
-    assert f"its regions are in {tmp_path / 'mine'}" in said and "no region" not in said
+    assert f"its regions are in {tmp_path.as_posix()}/mine" in said and "no region" not in said

@@ -11,6 +11,7 @@ AT_EVERY_LINE = """
     import gc, itertools, linecache, sys
     from nvtxauto._native import _hook
 
+    MODULES = "nvtxauto._tracing.tracer", "nvtxauto._tracing.profile"
     def wanted(): pass
     def unwanted(): pass
     def earlier(): pass
@@ -18,7 +19,7 @@ AT_EVERY_LINE = """
     def interrupt(step, moment, handler):
         lines = itertools.count()
         def tracer(frame, event, argument):
-            if not frame.f_code.co_filename.endswith(("/tracer.py", "_tracing/profile.py")):
+            if frame.f_globals["__name__"] not in MODULES:
                 return None
             # No handler runs between a `with` block's end and its __exit__, or at a `try`.
             text = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
@@ -114,6 +115,7 @@ def test_the_program_may_delete_the_folder_of_the_spool(tmp_path, output):
     assert "was deleted while in use" in result.stderr and "Traceback" not in result.stderr
 
 
+@pytest.mark.linux
 def test_a_forked_child_leaves_the_notes_to_its_parent(tmp_path):
     source = """
         import os, sys

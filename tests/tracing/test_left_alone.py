@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 from tracing.reading import counts
 
-from support import python, write
+from support import WINDOWS, python, write
 
 
 class Way(NamedTuple):
@@ -62,14 +62,15 @@ def run_main(folder, way, body, before="", step="pass", flags=(), **options):
 
 # Every function of these modules is replaced by one that records its call, and then works.
 SPIES = """
-    import _thread, builtins, gc, io, marshal, posix, posixpath, signal, threading, time, types
+    import _thread, builtins, gc, io, marshal, signal, threading, time, types
     heard = []
     def spy(module, name, real):
         def call(*arguments, **keywords):
             heard.append(name)
             return real(*arguments, **keywords)
         return module.__dict__, name, real, call
-    modules = [_thread, builtins, gc, io, marshal, os, posix, posixpath, signal, sys, threading]
+    modules = [_thread, builtins, gc, io, marshal, os, os.path, signal, sys, threading]
+    modules += [sys.modules[name] for name in (os.name, "_winapi", "msvcrt") if name in sys.modules]
     modules += [time, sys.monitoring] if sys.version_info >= (3, 12) else [time]
     kinds = (types.FunctionType, types.BuiltinFunctionType)
     spies = [spy(m, n, f) for m in modules for n, f in vars(m).items() if type(f) in kinds]
@@ -110,21 +111,26 @@ def test_nor_by_a_profile_or_a_run_that_begins_meanwhile(tmp_path, making):
 def test_nothing_is_imported_and_no_child_is_started(tmp_path, way):
     before = """
         import signal
+        from nvtxauto._base.processes import descendants_of
         heard = []
-        signal.signal(signal.SIGCHLD, lambda *_: print("SIGCHLD"))
+        if hasattr(signal, "SIGCHLD"):
+            signal.signal(signal.SIGCHLD, lambda *_: print("SIGCHLD"))
         def audit(event, arguments):
             if event in ("import", "os.fork", "os.posix_spawn", "subprocess.Popen"):
                 heard.append((event, arguments[:1]))
     """
     body = """
+        # On Windows, the supervisor of `nsys_profile` is a child.
+        earlier = descendants_of(os.getpid()) if os.name == "nt" else []
         sys.addaudithook(audit)
         captured()
-        print(heard, open(f"/proc/self/task/{os.getpid()}/children").read().split())
+        print(heard, [pid for pid in descendants_of(os.getpid()) if pid not in earlier])
     """
     assert run_main(tmp_path, way, body, before).stdout == "[] []\n"
 
 
 @every_way
+@pytest.mark.linux
 def test_a_file_system_that_is_not_there(tmp_path, way):
     pytest.importorskip("pyfakefs")
     before = "from pyfakefs.fake_filesystem_unittest import Patcher"
@@ -134,7 +140,9 @@ def test_a_file_system_that_is_not_there(tmp_path, way):
 
 HARDSHIPS = {
     "no descriptor": """
-        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        if os.name == "posix":
+            import resource
+            resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
         try:
             while True: os.open(os.devnull, os.O_RDONLY)
         except OSError: pass
@@ -154,12 +162,12 @@ HARDSHIPS = {
 @pytest.mark.parametrize("hardship", HARDSHIPS)
 def test_a_readable_trace_after(tmp_path, way, hardship):
     body = f"{textwrap.dedent(HARDSHIPS[hardship])}\ncaptured()\nprint('finished')"
-    result = run_main(tmp_path, way, body, "import resource\nfrom unittest import mock")
+    result = run_main(tmp_path, way, body, "from unittest import mock")
     assert result.stdout == "finished\n" and not list(tmp_path.rglob("*.spool"))
     assert (tmp_path / WAYS[way].trace).stat().st_mode & 0o600 == 0o600
 
 
-@pytest.mark.only_if(os.geteuid() == 0)
+@pytest.mark.only_if(not WINDOWS and os.geteuid() == 0)
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("way", ["run", "window", "region", "nsys_profile"])
 def test_a_readable_trace_after_a_chroot(tmp_path, way):
@@ -168,7 +176,7 @@ def test_a_readable_trace_after_a_chroot(tmp_path, way):
     assert (result.stderr, os.listdir(tmp_path / "jail")) == ("", [])
 
 
-@pytest.mark.only_if(os.geteuid() == 0)
+@pytest.mark.only_if(not WINDOWS and os.geteuid() == 0)
 @pytest.mark.unsanitized
 def test_a_profile_in_a_chroot_keeps_its_spool_and_says_so(tmp_path):
     (tmp_path / "jail").mkdir()
@@ -180,6 +188,7 @@ def test_a_profile_in_a_chroot_keeps_its_spool_and_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("way", ["run", "window"])
+@pytest.mark.linux
 def test_a_timer_that_is_alive_at_exit_does_not_fire(tmp_path, way):
     """The program stops its supervisor, so it would meet the timer if it waited for anything."""
     step = (
@@ -198,6 +207,7 @@ def test_a_timer_that_is_alive_at_exit_does_not_fire(tmp_path, way):
 
 @pytest.mark.parametrize("way", ["window", "region", "profile", "nsys_profile"])
 @pytest.mark.parametrize("exception", ["TimeoutError", "RuntimeError", "KeyboardInterrupt"])
+@pytest.mark.linux
 def test_a_handlers_exception_reaches_the_program_while_a_capture_closes(tmp_path, way, exception):
     before = f"""
         import signal, time
@@ -262,7 +272,7 @@ def test_a_handler_at_any_line_of_the_tracers_end_leaves_a_whole_trace(tmp_path)
         for moment in itertools.count():
             lines = itertools.count()
             def tracer(frame, event, argument):
-                if not frame.f_code.co_filename.endswith("/tracer.py"):
+                if not frame.f_code.co_filename.endswith("tracer.py"):
                     return None
                 text = linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip()
                 is_line = event == "line" and not text.startswith(("with ", "try:"))
@@ -334,6 +344,7 @@ def test_warnings_as_errors(tmp_path, way):
 
 
 @pytest.mark.parametrize("way", ["run", "window", "region"])
+@pytest.mark.linux
 def test_a_limit_on_the_size_of_files_stops_the_recording_only(tmp_path, way):
     before = """
         import resource, signal
@@ -344,6 +355,7 @@ def test_a_limit_on_the_size_of_files_stops_the_recording_only(tmp_path, way):
     assert "recording stopped" in result.stderr and "ulimit -f" in result.stderr
 
 
+@pytest.mark.linux
 def test_a_note_to_a_closed_pipe_raises_no_signal(tmp_path):
     source = """
         import os, signal, nvtxauto

@@ -2,9 +2,10 @@
 
 import sys
 
+import pytest
 from tracing.reading import counts, listing
 
-from support import cli, write
+from support import WINDOWS, cli, write
 
 PROGRAM = """
     import nvtxauto
@@ -46,6 +47,7 @@ def test_with_capture_manual_blocks_collect_too(tmp_path):
     assert works == {"block.sqlite": 1, "step_2-7.sqlite": 27, "block.2.sqlite": 8}
 
 
+NO_PYTHON = ["cmd", "/c", "exit"] if WINDOWS else ["true"]
 RANKS = """
     import os, subprocess, sys, time
     def meet():
@@ -70,7 +72,7 @@ def test_all_ranks_are_in_one_report(tmp_path, backend):
     flags = [*backend.flags, "--window", "step:2-3", "-o", "out"]
     result = cli("exec", *flags, "--", sys.executable, "main.py", cwd=tmp_path, env=backend.env)
     out = tmp_path / "out"
-    steps = {str(p.relative_to(out)): counts(p)["step"] for p in out.rglob("*.sqlite")}
+    steps = {p.relative_to(out).as_posix(): counts(p)["step"] for p in out.rglob("*.sqlite")}
     if backend.flags:
         assert steps == {"step_2-3.sqlite": 4}
     else:
@@ -81,8 +83,8 @@ def test_all_ranks_are_in_one_report(tmp_path, backend):
 
 
 def test_the_folder_of_a_crashed_run_leads_to_its_spool(tmp_path):
-    code = "import os, signal\ndef step(): os.kill(os.getppid(), 9), signal.pause()\nstep()"
-    cli("--window", "step:1", "-o", "out", "-c", code, cwd=tmp_path, status=-9)
+    code = "import os, time\ndef step(): os.kill(os.getppid(), 9), time.sleep(600)\nstep()"
+    cli("--window", "step:1", "-o", "out", "-c", code, cwd=tmp_path, status=9 if WINDOWS else -9)
     said = cli("recover", "out", cwd=tmp_path, status=2).stderr
     assert said.endswith("such as out/step_1.sqlite.spool\n")
     tree = cli("tree", "out", cwd=tmp_path)
@@ -96,6 +98,7 @@ def test_a_window_that_opens_inside_another_says_where_it_is(tmp_path):
     assert "'step:2-3' opened inside 'step:1-2'" in result.stderr
 
 
+@pytest.mark.linux
 def test_a_forked_child_has_a_folder_of_its_own(tmp_path):
     code = "import os\ndef step(): pass\nif os.fork(): print(os.wait()[0])\nstep()"
     child = int(cli("-q", "--window=step:1", "-oout", "-c", code, cwd=tmp_path).stdout)
@@ -103,6 +106,7 @@ def test_a_forked_child_has_a_folder_of_its_own(tmp_path):
     assert traces == [f"pid{child}/step_1.sqlite", "step_1.sqlite"]
 
 
+@pytest.mark.linux
 def test_a_window_that_opened_in_a_worker_alone_has_matched(tmp_path):
     code = "import os\ndef step(): pass\nif os.fork(): os.wait()\nelse: step(); os._exit(0)"
     said = cli("-q", "--window=step:1", "--window=absent:1", "-c", code, cwd=tmp_path).stderr
@@ -110,5 +114,5 @@ def test_a_window_that_opened_in_a_worker_alone_has_matched(tmp_path):
 
 
 def test_a_window_that_no_process_watched_for_asks_for_no_source_edit(tmp_path):
-    said = cli("exec", "--window=step:1", "--", "true", cwd=tmp_path).stderr
+    said = cli("exec", "--window=step:1", "--", *NO_PYTHON, cwd=tmp_path).stderr
     assert "starts a Python that has nvtxauto" in said
