@@ -16,6 +16,8 @@ LINUX_ONLY = [
     "cpython",
     "gpu",
     "nsys",
+    "plugins/test_flyte.py",
+    "plugins/test_notebook.py",
     "project",
     "pytorch",
     "recorder/test_last_flush.py",

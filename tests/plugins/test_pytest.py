@@ -93,7 +93,13 @@ def test_each_test_is_a_range_around_its_calls(run_pytest, tmp_path):
 
 @pytest.mark.linux
 def test_workers_share_one_trace(run_pytest, tmp_path):
-    result = run_pytest("-p", "xdist.plugin", "-n", "2", "--nvtxauto-options=-o all.sqlite --exclude nothing_like_it")
+    result = run_pytest(
+        "-p",
+        "xdist.plugin",
+        "-n",
+        "2",
+        "--nvtxauto-options=-o all.sqlite --exclude nothing_like_it",
+    )
     assert work_per_test(tmp_path / "all.sqlite") == WORK_PER_TEST
     assert len(nvtxauto.load(tmp_path / "all.sqlite").tree().children) == 2
     assert result.stderr.count("matched nothing") == 1

@@ -65,7 +65,8 @@ SERVER = """
         while True:
             if os.name == "nt":
                 import _winapi, msvcrt
-                try: is_ready = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(0))[0] or time.sleep(0.01)
+                time.sleep(0.01)
+                try: is_ready = _winapi.PeekNamedPipe(msvcrt.get_osfhandle(0))[0]
                 except BrokenPipeError: return
             else:
                 is_ready = select.select([0], [], [], 0.01)[0]
@@ -181,7 +182,8 @@ def test_every_process_records(tmp_path, launcher):
         early = [int(ask(server, f"start({m!r})")) for m in START_METHODS]
         spool = tmp_path / "all.sqlite.spool"
         with attached(server.pid, "-o", "all.sqlite", cwd=tmp_path) as attach:
-            workers = [*early, int(ask(server, "start()"))]
+            # In a program that was started without us, only a fork brings a new process in.
+            workers = [*early, int(ask(server, "start()"))] if launcher or not WINDOWS else early
             until(lambda: all(list(spool.glob(f"{pid}-*.events")) for pid in workers))
             ask(server, "time.sleep(0.1)")
             assert len(end(attach)[1].splitlines()) == 1
@@ -364,7 +366,9 @@ def test_processes_that_are_refused(tmp_path):
     with subprocess.Popen([name], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as other:
         assert f"is not Python, but {name}" in refusal(other.pid, cwd=tmp_path)
     with serving(tmp_path, ["-m", "nvtxauto", "-o", "whole"]) as server:
-        assert f"nvtxauto tree {tmp_path.as_posix()}/whole.spool" in refusal(server.pid, cwd=tmp_path)
+        assert f"nvtxauto tree {tmp_path.as_posix()}/whole.spool" in refusal(
+            server.pid, cwd=tmp_path
+        )
     with serving(tmp_path, [*MANUAL, "--window", "step:1000"]) as server:
         assert "windows of its own" in refusal(server.pid, "--window=step:1", cwd=tmp_path)
         assert "nsys cannot join" in refusal(server.pid, "--nsys", cwd=tmp_path)

@@ -242,7 +242,10 @@ def test_an_inner_call_may_outlive_the_outer_one(tmp_path):
 def test_a_killed_call_still_gets_its_trace_and_report(tmp_path):
     code = "import os, nvtxauto\ndef task(): os.kill(os.getpid(), 9)\n"
     result = python(
-        "-c", code + "nvtxauto.nsys_profile(output='out')(task)()", cwd=tmp_path, status=9 if WINDOWS else -9
+        "-c",
+        code + "nvtxauto.nsys_profile(output='out')(task)()",
+        cwd=tmp_path,
+        status=9 if WINDOWS else -9,
     )
     assert listing(tmp_path / "out") == ["report.html", "task.sqlite"]
     assert "ended abruptly" in result.stderr

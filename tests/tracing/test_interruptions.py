@@ -98,6 +98,7 @@ def test_a_handlers_exception_in_a_window_callback_reaches_the_program(tmp_path,
     assert (result.stdout, result.stderr) == ("handled\n(7,)\n", "")
 
 
+@pytest.mark.linux  # Wine does not tell that an open file has been deleted.
 @pytest.mark.parametrize("output", [None, "scratch/trace.sqlite"])
 def test_the_program_may_delete_the_folder_of_the_spool(tmp_path, output):
     source = f"""

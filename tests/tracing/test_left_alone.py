@@ -111,7 +111,7 @@ def test_nor_by_a_profile_or_a_run_that_begins_meanwhile(tmp_path, making):
 def test_nothing_is_imported_and_no_child_is_started(tmp_path, way):
     before = """
         import signal
-        from nvtxauto._base.processes import descendants_of
+        from nvtxauto._base.processes import child_lister
         heard = []
         if hasattr(signal, "SIGCHLD"):
             signal.signal(signal.SIGCHLD, lambda *_: print("SIGCHLD"))
@@ -121,10 +121,10 @@ def test_nothing_is_imported_and_no_child_is_started(tmp_path, way):
     """
     body = """
         # On Windows, the supervisor of `nsys_profile` is a child.
-        earlier = descendants_of(os.getpid()) if os.name == "nt" else []
+        earlier = child_lister()(os.getpid()) if os.name == "nt" else []
         sys.addaudithook(audit)
         captured()
-        print(heard, [pid for pid in descendants_of(os.getpid()) if pid not in earlier])
+        print(heard, [pid for pid in child_lister()(os.getpid()) if pid not in earlier])
     """
     assert run_main(tmp_path, way, body, before).stdout == "[] []\n"
 
@@ -140,9 +140,8 @@ def test_a_file_system_that_is_not_there(tmp_path, way):
 
 HARDSHIPS = {
     "no descriptor": """
-        if os.name == "posix":
-            import resource
-            resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
         try:
             while True: os.open(os.devnull, os.O_RDONLY)
         except OSError: pass
@@ -158,8 +157,12 @@ HARDSHIPS = {
 }
 
 
+def _marks(hardship):
+    return [pytest.mark.linux] if hardship in ("no descriptor", "closed umask") else []
+
+
 @every_way
-@pytest.mark.parametrize("hardship", HARDSHIPS)
+@pytest.mark.parametrize("hardship", [pytest.param(each, marks=_marks(each)) for each in HARDSHIPS])
 def test_a_readable_trace_after(tmp_path, way, hardship):
     body = f"{textwrap.dedent(HARDSHIPS[hardship])}\ncaptured()\nprint('finished')"
     result = run_main(tmp_path, way, body, "from unittest import mock")

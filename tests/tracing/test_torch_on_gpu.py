@@ -69,6 +69,7 @@ def test_a_run_in_which_it_never_begins_says_why(program, reason, traced):
     assert printed == [str(program == "import torch")] and list(lacks) == [reason]
 
 
+@pytest.mark.linux
 def test_a_forked_rank_has_its_own_and_its_launcher_no_note(traced):
     program = """
         import multiprocessing, torch
@@ -91,9 +92,9 @@ def test_a_signal_handlers_exception_reaches_the_program(traced):
     program = """
         import nvtxauto, signal, torch
         def expire(*_): raise TimeoutError
-        signal.signal(signal.SIGALRM, expire)
+        signal.signal(signal.SIGINT, expire)
         torch.cuda._lazy_init()
-        torch.cuda.synchronize = lambda device: signal.raise_signal(signal.SIGALRM)
+        torch.cuda.synchronize = lambda device: signal.raise_signal(signal.SIGINT)
         try:
             with nvtxauto.region("r"): pass
         except TimeoutError: print("expired")

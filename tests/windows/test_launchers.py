@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import venv
+from subprocess import PIPE, Popen
 
 import pytest
 from pip._vendor.distlib.scripts import ScriptMaker
@@ -95,3 +96,30 @@ def test_a_command_that_cannot_start_leaves_nothing(tmp_path, words, said):
     assert said in result.stderr and result.stderr.count("\n") == 1
     assert "chmod" not in result.stderr and "#!" not in result.stderr and "%1" not in result.stderr
     assert os.listdir(tmp_path) == [file.name]
+
+
+def test_a_decorated_function_in_a_venv(tmp_path, scripts):
+    code = "import nvtxauto\ndef work(): pass\nnvtxauto.nsys_profile(output='ö t')(work)()"
+    assert "── work " in run(scripts / "python.exe", "-c", code, cwd=tmp_path).stderr
+    assert calls(tmp_path / "ö t/work.sqlite")["work"] == 2  # the region, and the call
+
+
+def test_a_subprocess_in_a_region_and_attach_behind_launchers(tmp_path, scripts):
+    source = """
+        import family, nvtxauto, subprocess, sys
+        with nvtxauto.region("r"):
+            subprocess.run([sys.executable, "-c", "from family import *; work(), work()"])
+        print(flush=True)
+        input()
+    """
+    command = (
+        scripts / "nvtxauto.exe",
+        "-qoout",
+        "--capture=manual",
+        write(tmp_path / "s.py", source),
+    )
+    with Popen(command, cwd=tmp_path, stdin=PIPE, stdout=PIPE) as program:
+        program.stdout.readline()
+        assert "s.py" in cli("attach", program.pid, "--duration=1ms", cwd=tmp_path).stdout
+        program.communicate(b"\n")
+    assert calls(tmp_path / "out/r.sqlite")["work"] == 2

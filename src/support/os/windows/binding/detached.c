@@ -90,6 +90,9 @@ static PyObject *inherited_listener(PyObject *Py_UNUSED(module), PyObject *argum
     const char *name;
     if (!PyArg_ParseTuple(arguments, "s", &name))
         return NULL;
+    /* A hidden console that is ours alone says nothing of how the other end of stderr reads. */
+    if (GetConsoleProcessList(&(DWORD){0}, 1) == 1)
+        SetConsoleOutputCP(CP_UTF8);
     HANDLE own = GetCurrentProcess(), end;
     if (!DuplicateHandle(own, na_win32_handle(0), own, &end, 0, FALSE, DUPLICATE_SAME_ACCESS))
         return PyErr_SetFromWindowsErr(0);
