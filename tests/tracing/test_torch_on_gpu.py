@@ -175,18 +175,21 @@ def spool(tmp_path):
         step(); os._exit(0)
     """
     write(tmp_path / "main.py", program)
-    return tmp_path / "out.spool", [*map(int, python("main.py", cwd=tmp_path).stdout.split())]
+    printed = python("-Xutf8", "main.py", cwd=tmp_path).stdout  # Other codecs make Python calls.
+    return tmp_path / "out.spool", [*map(int, printed.split())]
 
 
 def add_record(folder, pid, began, ended, text):
-    write(folder / f"{pid}-0.torch", "began\t{}\t{}\t1\nended\t{}\t{}\n".format(*began, *ended))
+    record = "began\t{}\t{}\t1\nended\t{}\t{}\n".format(*began, *ended)
+    (folder / f"{pid}-0.torch").write_bytes(record.encode())
     write(folder / f"{pid}-0.torch.json", text)
 
 
 def test_operators_stay_inside_their_call_when_utc_is_set_or_drifts(spool, tmp_path):
     folder, (pid, first_ticks, first_utc, last_ticks, last_utc) = spool
     first_utc, last_utc = first_utc - 10**9, last_utc + 60 * 10**9
-    operator = OPERATOR | {"pid": pid, "tid": pid, "ts": 0.001}
+    thread = nvtxauto.load(folder).tree().children[0].children[0]
+    operator = OPERATOR | {"pid": pid, "tid": thread.tid, "ts": 0.001}
     events = [operator | {"dur": (last_utc - first_utc) / 1000}]
     text = json.dumps({"baseTimeNanoseconds": first_utc, "traceEvents": events})
     add_record(folder, pid, (first_ticks, first_utc), (last_ticks, last_utc), text)

@@ -12,7 +12,7 @@ enum {
     ENVIRONMENT_AT = 0x80,
     ENVIRONMENT_SIZE_AT = 0x3f0,
     LARGEST_TEXT = 1 << 24,
-    MOST_LIBRARIES = 4096,
+    MOST_LIBRARIES = 1024, /* The program comes first, and Python mostly soon after it. */
 };
 
 /* Calls `look` with a handle of the process that the argument names. None if there is none. */
@@ -98,16 +98,14 @@ static void append(PyObject **list, PyObject *item)
 
 static PyObject *libraries(HANDLE process)
 {
-    HMODULE *all = (HMODULE *)PyMem_Calloc(MOST_LIBRARIES, sizeof *all);
-    PyObject *paths = all ? PyList_New(0) : PyErr_NoMemory();
-    if (paths)
-        EnumProcessModules(process, all, MOST_LIBRARIES * sizeof *all, &(DWORD){0});
+    HMODULE all[MOST_LIBRARIES] = {0};
+    EnumProcessModules(process, all, sizeof all, &(DWORD){0});
+    PyObject *paths = PyList_New(0);
     for (size_t at = 0; paths && at < MOST_LIBRARIES && all[at]; at++) {
         wchar_t path[4 * MAX_PATH];
         DWORD length = GetModuleFileNameExW(process, all[at], path, NA_COUNT(path));
         append(&paths, PyUnicode_FromWideChar(path, length));
     }
-    PyMem_Free((void *)all);
     return paths;
 }
 
