@@ -50,7 +50,7 @@ static UINT code_page(const char *encoding)
         if (!strncmp(name, PAGES[at].start, length))
             return PAGES[at].page + (PAGES[at].is_numbered ? strtoul(name + length, NULL, 10) : 0);
     }
-    return strcmp(name, "mbcs") && strcmp(name, "ansi") ? 0 : GetACP();
+    return !strcmp(name, "mbcs") || !strcmp(name, "ansi") ? GetACP() : 0;
 }
 
 /* Returns text for free(), or NULL. No byte becomes more than one wide character. */
