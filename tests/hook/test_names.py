@@ -8,7 +8,7 @@ import textwrap
 import pytest
 from hook.reading import EVALUATOR, MEMORY, QUALIFIED, record, run_program
 
-from support import write
+from support import WINDOWS, write
 
 
 def test_names_categories_and_facts(tmp_path):
@@ -203,21 +203,22 @@ def test_reused_addresses_get_their_own_names(tmp_path):
 
 @pytest.mark.unsanitized
 def test_many_short_lived_functions_take_bounded_memory(tmp_path):
-    source = """
+    count = 10_000 if WINDOWS else 50_000  # Each takes a write, which is slow under Wine.
+    source = f"""
         import gc
         def churn(count):
             template = (lambda: None).__code__
             for number in range(count):
-                type(churn)(template.replace(co_firstlineno=number + 1), {})()
+                type(churn)(template.replace(co_firstlineno=number + 1), {{}})()
                 if number % 10_000 == 0:
                     gc.collect()  # without the GIL, only this frees code
         with profile():
             pass
         recording = profile(None, linenos=True)
         recording.enable()
-        churn(50_000)
+        churn({count})
         before = private_memory()
-        churn(300_000)
+        churn({6 * count})
         print(private_memory() - before)
     """
     assert int(run_program(tmp_path, MEMORY + textwrap.dedent(source)).result.stdout) < 4000
