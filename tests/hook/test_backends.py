@@ -9,11 +9,14 @@ from pathlib import Path
 import pytest
 from hook.reading import EVALUATOR, MONITORING, Read, record, run_program
 
-from support import cli, python, write
+from support import WINDOWS, cli, python, write
 
 # Python 3.10 itself needs C stack for each call, and survives a fraction of these depths.
 INLINES_CALLS = sys.version_info >= (3, 11)
 DEEP, DEEP_ON_A_THREAD = (200_000, 30_000) if INLINES_CALLS else (10_000, 300)
+PAST_HANDOVER = 5000
+if WINDOWS and not INLINES_CALLS:  # Its main stack has 2 MB.
+    DEEP, PAST_HANDOVER = 2500, 1500
 DIVE = """
     import os, sys, threading
     from nvtxauto._run import advice
@@ -29,7 +32,6 @@ DIVE = """
         thread.start()
         return thread
 """
-PAST_HANDOVER = 5000
 DESCENTS = pytest.mark.parametrize(
     ("descent", "depth"),
     [
