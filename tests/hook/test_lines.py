@@ -144,15 +144,16 @@ def test_the_launcher_has_no_lines(tmp_path):
 
 @pytest.mark.only_if(EVALUATOR)
 def test_lines_go_on_through_a_handover(tmp_path):
-    source = """
+    depth = 2000 if WINDOWS else 4000  # Its stack is smaller.
+    source = f"""
         import sys
         sys.setrecursionlimit(10_000)
         def deep(depth):
             if depth: deep(depth - 1)  # down
             return  # up
-        def main(): deep(4000), deep(0)
+        def main(): deep({depth}), deep(0)
     """
-    nested = f"{'deep(down(' * 4000}deep(down up){') up)' * 4000}"
+    nested = f"{'deep(down(' * depth}deep(down up){') up)' * depth}"
     assert outline(record(tmp_path, source, lines="deep")) == f"main({nested} deep(down up))"
 
 
