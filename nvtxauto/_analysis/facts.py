@@ -10,9 +10,9 @@ from typing import NamedTuple
 from nvtxauto._native import _trace
 
 _VERSION = "1"
-# The bits of src/trace/model/roles.h.
 # By module, the functions in which an event loop waits.
 _POLLS = {"selectors": ("select",), "asyncio.windows_events": ("select", "_poll")}
+# The bits of src/trace/model/roles.h.
 _FLAG_ROLES = {"own": 1, "coroutine": 2, "generator": 4, "line": 8, "layer": 16}
 _POLL, _COLLECTION, _APART = 32, 64, 128
 

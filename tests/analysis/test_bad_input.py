@@ -225,3 +225,8 @@ def test_a_range_takes_64_bytes_or_fewer(tmp_path, report):
             1024 * int(subprocess.check_output([sys.executable, "-c", code, path, report]))
         )
     assert 24 < (peaks[1] - peaks[0]) / 500_000 <= 64
+
+
+def test_text_that_can_name_no_file_is_refused():
+    with pytest.raises(nvtxauto.TraceError, match="not a valid file name"):
+        nvtxauto.load("a\0b")

@@ -29,7 +29,7 @@ else:
 UNPATCHED: Any = dict(vars(builtins))
 __builtins__ = UNPATCHED
 
-EXISTS, MISSING, BUSY = errno.EEXIST, errno.ENOENT, errno.EBUSY
+EXISTS, MISSING, BUSY, _INVALID = errno.EEXIST, errno.ENOENT, errno.EBUSY, errno.EINVAL
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _KIND_BITS, _FOLDER, _FILE = 0o170000, 0o040000, 0o100000
@@ -59,9 +59,18 @@ def bound(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
 
 
 def _on_paths(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Like `bound`, for a function that takes paths."""
-    call: Callable[..., _Result] = bound(function)
-    return lambda *arguments, **keywords: call(*map(openable, arguments), **keywords)
+    """Like `bound`, for a function that takes paths. Text that is no path is a Failure too."""
+    plain: Callable[..., _Result] = bound(function)
+
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        try:
+            return plain(*map(openable, arguments), **keywords)
+        except ValueError as error:
+            if is_from_signal_handler(error):
+                raise
+            raise Failure(_INVALID, "that is not a valid file name") from None
+
+    return call
 
 
 def attempt(function: Callable[..., _Result], *arguments: object) -> _Result | None:
@@ -85,6 +94,7 @@ read, write, close = bound(core.read), bound(core.write), bound(core.close)
 _open, _chmod, _mkdir = _on_paths(core.open), _on_paths(core.chmod), _on_paths(core.mkdir)
 _stat, _lstat, _readlink = _on_paths(core.stat), _on_paths(core.lstat), _on_paths(core.readlink)
 _urandom, _fspath, _handler_of = bound(core.urandom), bound(core.fspath), bound(signal.getsignal)
+_signals = bound(signal.valid_signals)
 _NEW_FILE = core.O_WRONLY | core.O_CREAT | core.O_EXCL
 _APPEND = core.O_WRONLY | core.O_APPEND | _BINARY
 _AS_IT_IS = getattr(core, "O_NOFOLLOW", 0) | getattr(core, "O_NONBLOCK", 0) | _BINARY
@@ -131,7 +141,7 @@ def module_global(module: str, name: str) -> object:
 
 def is_from_signal_handler(error: BaseException) -> bool:
     """Tell whether one of the program's signal handlers raised `error` in the middle of a call."""
-    handlers = [_handler_of(number) for number in signal.valid_signals()]
+    handlers = [_handler_of(number) for number in _signals()]
     codes = [getattr(handler, "__code__", None) for handler in handlers]
     caller: FrameType | None = None
     entry = error.__traceback__
