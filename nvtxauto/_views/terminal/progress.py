@@ -20,7 +20,7 @@ class terminal_progress:
         self._due = time.monotonic() + _DELAY_SECONDS
         self._line = ""
         watched = sys.stderr is not None and sys.stderr.isatty()
-        return self._show if watched and takes_escapes(sys.stderr.fileno()) else None
+        return self._show if watched and takes_escapes(2) else None
 
     def __exit__(self, *exception: object) -> None:
         self._draw("")
