@@ -58,7 +58,11 @@ class Merge:
         self._last_domain: int | None = None
         self._last_correlation = -1
         self._last_generic_ids: dict[str, int] = {}
-        self.database.executescript(_SET_UP)
+        try:
+            self.database.executescript(_SET_UP)
+        except BaseException:
+            self.close()  # Not every system deletes a file that is open.
+            raise
 
     def close(self) -> None:
         self.database.close()

@@ -11,6 +11,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from nvtxauto._base import VERSION, system, tool
@@ -141,10 +142,15 @@ def _nsys() -> Iterator[Finding]:
     yield _checked("--nsys", ["--nsys"], remedy)
 
 
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """A virus scanner that has one of its files open is no reason for a check to fail."""
+    return tempfile.TemporaryDirectory(prefix="nvtxauto-", ignore_cleanup_errors=True)
+
+
 def _version_of(nsys: str) -> str:
     """The folder is private, because nsys deletes the sessions that other versions keep there."""
     try:
-        with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
+        with _scratch() as folder:
             found = re.search(r"\d+\.\d+\.\d+", command.call(nsys, "--version", folder=folder))
     except (Error, OSError):
         return ""
@@ -171,20 +177,24 @@ def _round_trip(flags: list[str]) -> str:
     """Trace a program, and read its calls back."""
     environment = tool.unprofiled_environment()
     environment.pop("NVTX_DISABLE", None)
-    with tempfile.TemporaryDirectory(prefix="nvtxauto-") as folder:
+    with _scratch() as folder:
         trace = os.path.join(folder, "probe.sqlite")
         options = [*flags, "--no-config", "-q", "-o", trace.replace("%", "%%")]
-        result = subprocess.run(
-            [sys.executable, "-m", "nvtxauto", *options, "-c", _PROBE],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environment,
-            timeout=_PATIENCE_SECONDS,
-        )
-        said = " ".join(command.text_of(result.stderr).splitlines()[-3:])
-        if result.returncode != 0 or not os.path.exists(trace):
-            raise Error(said or f"exit status {result.returncode}, and no trace")
-        if (prefix := command.text_of(result.stdout).strip()) != ascii(sys.prefix):
+        # Files, because a wait for the end of a pipe can outlast the timeout: nsys's agent holds it.
+        out, err = Path(folder, "stdout"), Path(folder, "stderr")
+        with out.open("wb") as stdout, err.open("wb") as stderr:
+            status = subprocess.call(
+                [sys.executable, "-m", "nvtxauto", *options, "-c", _PROBE],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env=environment,
+                timeout=_PATIENCE_SECONDS,
+            )
+        said = " ".join(command.text_of(err.read_bytes()).splitlines()[-3:])
+        if status != 0 or not os.path.exists(trace):
+            raise Error(said or f"exit status {status}, and no trace")
+        if (prefix := command.text_of(out.read_bytes()).strip()) != ascii(sys.prefix):
             raise Error(f"the program printed {prefix or 'nothing'}, not this environment's path")
         calls = sum(node.calls for node in load(trace).tree().find("probe"))
     if calls != _CALLS:
