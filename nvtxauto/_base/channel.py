@@ -33,6 +33,9 @@ def pack(*fields: Any) -> bytes:
     return len(data).to_bytes(LENGTH_BYTES, "little") + data
 
 
+LIVES_ON = pack(0, "", None)  # an answer to no ticket
+
+
 def listen() -> tuple[str, int]:
     """Return a new address, and its listener. Processes can connect before anyone answers."""
     address = f"{ADDRESS_PREFIX}{system.random_word()}"
@@ -135,10 +138,14 @@ class Channel:
         """Return -1 if there is no connection."""
         return self._connection if self._is_connected() else -1
 
-    def wait_until_closed(self) -> None:
-        if self._is_connected():
-            while system.succeeds(system.receive, self._connection):
-                pass
+    def wait_until_closed(self) -> bool:
+        """Tell whether the supervisor has hung up in order to live on as a daemon."""
+        last = None
+        while self._is_connected() and (
+            message := system.attempt(system.receive, self._connection)
+        ):
+            last = message
+        return last == LIVES_ON[LENGTH_BYTES:]
 
     def close(self) -> None:
         _channels[:] = [channel for channel in _channels if channel is not self]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 
 from nvtxauto._base import processes, system
-from nvtxauto._base.channel import LENGTH_BYTES, pack, unpack
+from nvtxauto._base.channel import LENGTH_BYTES, LIVES_ON, pack, unpack
 from nvtxauto._base.errors import Error
 
 TYPE_CHECKING = False
@@ -54,7 +54,9 @@ class Server:
             self._workers.pop().join()
 
     def hang_up_on(self, pid: int) -> None:
+        """Tell a process that it need not wait for this one, which goes on serving others."""
         for connection in [each for each in self.connections.values() if each.pid == pid]:
+            system.succeeds(system.send, connection.descriptor, LIVES_ON)
             system.disconnect(self.connections.pop(connection.descriptor).descriptor)
 
     def close(self) -> None:

@@ -61,8 +61,9 @@ def leaves_to_new_python(options: Options) -> bool:
 def _stays_here(options: Options, in_place: bool) -> bool:
     # A tool such as nsys follows an exec, but records nothing in a child that only forks. And a
     # child would lack the threads that `sitecustomize` or a debugger has started.
-    has_tool = tool.outside_tool() and (in_place or not options.has_regions)
-    return bool(has_tool or (in_place and _thread._count()))
+    if tool.outside_tool() and (in_place or not options.has_regions):
+        return True
+    return in_place and bool(_thread._count() or not system.branch_keeps_caller())
 
 
 def prepare(options: Options, words: list[str], pid: int = 0) -> Settings:
@@ -124,9 +125,9 @@ def finish_detached(channel: Channel, supervisor: int = 0) -> None:
                 raise
     try:
         if channel.tell("finish"):
-            channel.wait_until_closed()
+            is_daemon = channel.wait_until_closed()
             if supervisor:
-                system.reap(supervisor)
+                system.reap(supervisor, is_daemon)
     finally:
         channel.close()
 

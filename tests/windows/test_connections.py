@@ -11,7 +11,7 @@ from run.running import started
 
 import nvtxauto
 from nvtxauto._base import channel, processes, system
-from support import write
+from support import python, write
 
 
 @pytest.fixture
@@ -74,6 +74,23 @@ def test_a_detached_supervisor_holds_no_pipe_of_the_program_open(tmp_path):
         assert (program.wait(), program.stderr.read()) == (0, "")
     assert not system.is_alive(supervisor)
     assert nvtxauto.load(tmp_path / "out/task.sqlite").tree().find("task")
+
+
+def test_a_program_does_not_wait_for_a_supervisor_that_stays_on_for_another(tmp_path):
+    source = """
+        import subprocess, sys, nvtxauto
+        from nvtxauto._base import channel, system
+        system.windows._EXIT_MS = 10**9
+        @nvtxauto.nsys_profile(output="out", quiet=True)
+        def task():
+            connect = f"Channel({channel._channels[-1]._address!r}).ask('needs-spool')"
+            code = f"from nvtxauto._base.channel import *; {connect}; print(flush=True); input()"
+            child = subprocess.Popen([sys.executable, "-c", code], stdin=-1, stdout=-1)
+            child.stdout.readline()
+            return child
+        task().communicate(b"end")
+    """
+    assert python(write(tmp_path / "main.py", source), cwd=tmp_path, timeout=60).stderr == ""
 
 
 def test_the_names_of_flytes_plugin_import():

@@ -13,7 +13,7 @@ from run.running import until
 from run.traces import calls, wait_for
 
 from nvtxauto._base import processes, system
-from support import INTERRUPTED, cli, prebuilt, write
+from support import INTERRUPTED, cli, prebuilt, python, write
 
 NVTXAUTO = [sys.executable, "-m", "nvtxauto"]
 STARTS = {
@@ -199,3 +199,16 @@ def test_so_does_one_with_threads_from_before_it(tmp_path):
     result = cli("s.py", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path / "site")})
     assert int(result.stdout) == os.getpid() and "Call path" in result.stderr
     assert works_in(tmp_path) == 100
+
+
+@pytest.mark.parametrize("start", ["window", "exec"])
+def test_a_script_that_calls_the_command_is_not_run_again(tmp_path, start):
+    program(tmp_path, "print(hasattr(sys, 'debugger'))\nsys.exit(3)")
+    caller = f"""
+        import sys, nvtxauto.cli
+        print("once", flush=True)
+        sys.debugger, sys.argv[1:] = None, {[*STARTS[start], "s.py"]!r}
+        sys.exit(nvtxauto.cli.main())
+    """
+    result = python(write(tmp_path / "caller.py", caller), cwd=tmp_path, status=3)
+    assert result.stdout.split() == ["once", str(start != "exec")] and works_in(tmp_path) == 100

@@ -234,8 +234,8 @@ def spawn_detached(command: Sequence[str], environment: Mapping[str, str], liste
     return _spawn(tuple(map(encode, command)), tuple(map(encode, pairs)), listener)
 
 
-def reap(detached: int) -> None:
-    """The first process of a container inherits it as a child."""
+def reap(detached: int, is_daemon: bool) -> None:
+    """The first process of a container inherits it as a child. A daemon is a fork of it."""
     succeeds(_waitpid, detached, 0)
 
 
@@ -341,6 +341,11 @@ def branch() -> tuple[int, int]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     close(reading if child else writing)
     return child, writing if child else reading
+
+
+def branch_keeps_caller() -> bool:
+    """Tell whether a child of `branch` has all that has been done on the way to our `main`."""
+    return True
 
 
 def is_new_branch() -> bool:

@@ -61,7 +61,8 @@ WHY_NO_START = "Check the file and its arguments"
 OR_SIZE_LIMIT = ""  # why else a write may fail
 NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
-_VARIABLES: dict[str, str] = vars(os.environ)["_data"]  # its names are in capitals
+# What `os.environ` wraps, unless the program has replaced that. The names are in capitals.
+_VARIABLES: dict[str, str] = getattr(os.environ, "_data", os.environ)  # type: ignore[arg-type]
 TEMPORARY_VARIABLE = "TMPDIR" if _VARIABLES.get("TMPDIR") else "TEMP"
 _NOT_IN_NAMES = {*'<>:"|?*/\\', *map(chr, range(32))}
 _DEVICES = {"CON", "PRN", "AUX", "NUL", *(p + n for p in ("COM", "LPT") for n in "0123456789¹²³")}
@@ -72,6 +73,7 @@ _UTF8 = 65001
 _PYTHON, _VENV = sys.executable, "__PYVENV_LAUNCHER__"
 _REAL_PYTHON: str = getattr(sys, "_base_executable", _PYTHON)
 _BRANCH, WAITER = "NVTXAUTO_BRANCH", "NVTXAUTO_WAITER"  # hold handles, for `_handed`
+_OWN_SCRIPTS = ("/nvtxauto/__main__.py", "/nvtxauto.exe/__main__.py", "/nvtxauto-script.py")
 _EXIT_MS = 5000  # for a process that has finished its work
 _BATCH_FILES = (".bat", ".cmd")
 _COMMANDS = (".com", ".exe", *_BATCH_FILES)
@@ -265,7 +267,7 @@ def garbles_utf8(descriptor: int) -> bool:
 def is_broken_pipe(error: OSError) -> bool:
     """The C library says that an argument is invalid where a pipe's reader has left."""
     is_invalid = error.errno == errno.EINVAL and not (error.filename or error.winerror)
-    return is_invalid or isinstance(error, BrokenPipeError)
+    return (is_invalid and type(error) is not Failure) or isinstance(error, BrokenPipeError)
 
 
 def shell_word(word: str) -> str:
@@ -312,10 +314,10 @@ def spawn_detached(command: Sequence[str], environment: Mapping[str, str], liste
     return _spawn(_REAL_PYTHON, command_line_of(command), block or "\0", listener)
 
 
-def reap(detached: int) -> None:
+def reap(detached: int, is_daemon: bool) -> None:
     """Until it has ended, its current folder cannot be deleted."""
     try:
-        _wait(detached, _EXIT_MS)
+        _wait(detached, 0 if is_daemon else _EXIT_MS)
     finally:
         _close_handle(detached)
 
@@ -449,13 +451,32 @@ def pass_on(status: int) -> int:
     return status - (status >> 31 << 32)
 
 
+def branch_keeps_caller() -> bool:
+    """A new process cannot have a script that has called our `main`, such as pdb or coverage."""
+    frame: Any = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__") != "runpy":
+            outermost = frame.f_code.co_filename
+        frame = frame.f_back
+    return plain_path(f"/{outermost}").lower().endswith(_OWN_SCRIPTS)
+
+
+def _own_arguments() -> list[str]:
+    """Return what makes a Python run this command, and nothing of a script that has called it."""
+    if branch_keeps_caller():
+        return sys.orig_argv[1:]
+    paths = [path for path in sys.path if type(path) is str]
+    code = f"import sys; sys.path[:] = {paths!a}; import nvtxauto.cli as c; sys.exit(c.main())"
+    return ["-c", code, *sys.argv[1:]]
+
+
 def _repeat(name: str, *descriptors: int) -> int:
     """Start this process's own command again, and move the descriptors there. See `_handed`."""
     handles = [*map(msvcrt.get_osfhandle, descriptors)]
     for handle in handles:
         os.set_handle_inheritable(handle, True)
     set_variable(name, " ".join(map(str, handles)))
-    child = start_child([_PYTHON, *sys.orig_argv[1:]], sys.orig_argv[0])
+    child = start_child([_PYTHON, *_own_arguments()], sys.orig_argv[0])
     set_variable(name, None)
     for descriptor in descriptors:
         close(descriptor)
