@@ -38,6 +38,9 @@ void na_path_from_system(char *path)
 {
     if (na_os_separates_by_backslash)
         na_path_from_windows(path);
+    else /* For `python a/b.py` in the root folder, the file is `//a/b.py`. */
+        while (path[0] == '/' && path[1] == '/')
+            memmove(path, path + 1, strlen(path));
 }
 
 /* For a character that has two bytes in UTF-8. The C library's answer depends on the locale. */

@@ -15,7 +15,8 @@ bool na_path_is_windows(const char *path);
 /* Rewrites a path of Windows as traces have it: with `/`, a capital drive and no `\\?\`. */
 void na_path_from_windows(char *path);
 
-/* The same for a path that this system gave, whichever that is. */
+/* The same for a path that this system gave. One of Linux keeps a single leading `/`, so that it is
+ * not taken for a share. */
 void na_path_from_system(char *path);
 
 /* Turns the capitals among the first `length` bytes into small letters, in Latin, Greek and

@@ -295,3 +295,17 @@ def test_two_files_of_one_name_get_different_names(tmp_path):
     """
     counts = record(tmp_path, source, linenos=True).counts()
     assert (counts["job.py:1(f)"], counts["b/job.py:1(f)"]) == (1, 2)
+
+
+@pytest.mark.linux
+def test_a_file_that_begins_with_two_slashes_is_not_on_a_share(tmp_path):
+    source = """
+        a, b = (compile("", f"//app/{x}/job.py", "exec") for x in "Aa")
+        def main():
+            exec(a, {"__name__": "job"}), exec(b, {"__name__": "job"})
+    """
+    facts = record(tmp_path, source, linenos=True, exclude="JOB.py").facts("function")
+    assert {fact["name"]: fact["file"] for fact in facts if fact["module"] == "job"} == {
+        "job.py:1(<module>)": "/app/A/job.py",
+        "a/job.py:1(<module>)": "/app/a/job.py",
+    }
