@@ -40,6 +40,11 @@ def test_the_fact_decides(sketch, fields, expected):
     assert main_threads(drawn.save()) == expected
 
 
+def test_nothing_is_guessed_beside_a_process_of_linux(sketch):
+    drawn = two_threads(sketch, 400, 408, 404).on(10, 10).fact("pid", since=1, born=1)
+    assert main_threads(drawn.save()) == []
+
+
 def test_each_holder_of_a_pid_has_its_own(sketch):
     drawn = sketch().on(400, 404).fact("pid", since=10, born=9, main=404).range("a", 10, 20)
     drawn.on(400, 408).range("b", 12, 18).fact("pid", 30, since=12, born=11, main=408)

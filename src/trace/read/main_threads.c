@@ -2,8 +2,8 @@
  *
  * On Linux that has the id of the process. On Windows it never has, and the `pid` fact names it.
  * Without that fact, a process is taken for one of Windows if none of its threads has its id, and
- * all of its ids are multiples of four. The first thread with a range or a CUDA call is then the
- * main one. */
+ * all of its ids are multiples of four, unless another process's fact shows that the trace is of
+ * Linux. The first thread with a range or a CUDA call is then the main one. */
 #include "trace/read/reader.h"
 
 bool na_is_main_thread(const na_reader *reader, uint64_t global_id)
@@ -22,7 +22,7 @@ static int set_main(na_reader *reader, uint64_t global_id, uint32_t tid)
     return na_map_put(&reader->main_threads, NA_PROCESS_OF(global_id), tid + 1) ? 0 : ENOMEM;
 }
 
-static int take_facts(na_reader *reader, const na_part *part)
+static int take_facts(na_reader *reader, const na_part *part, bool *is_linux)
 {
     for (size_t i = 0; i < part->event_count; i++) {
         const na_meaning *meaning = &part->meanings[part->events[i].label];
@@ -30,7 +30,8 @@ static int take_facts(na_reader *reader, const na_part *part)
             continue;
         uint64_t id = part->events[i].global_id;
         int64_t tid = na_fact_number(na_trace_text(reader->trace, meaning->message), "main");
-        if (set_main(reader, id, tid ? NA_TID_OF(tid) : NA_PID_OF(id)))
+        *is_linux |= !tid;
+        if (tid && set_main(reader, id, NA_TID_OF(tid)))
             return ENOMEM;
     }
     return 0;
@@ -94,11 +95,14 @@ static int take_first_threads(na_reader *reader)
 int na_find_main_threads(na_reader *reader)
 {
     int error = 0;
-    for (const na_part *part = reader->parts; part < reader->parts + reader->part_count; part++) {
-        error = error ? error : take_facts(reader, part);
+    bool is_linux = false;
+    for (size_t i = 0; !error && i < reader->part_count; i++)
+        error = take_facts(reader, &reader->parts[i], &is_linux);
+    if (is_linux)
+        return error;
+    for (const na_part *part = reader->parts; part < reader->parts + reader->part_count; part++)
         for (size_t i = 0; !error && i < part->lane_count; i++)
             error = check_for_linux(reader, part->lanes[i].global_id);
-    }
     for (size_t i = 0; !error && i < reader->calling_threads.count; i++)
         error = check_for_linux(reader, reader->calling_threads.words[i]);
     if (!error)
