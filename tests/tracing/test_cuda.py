@@ -136,7 +136,8 @@ def test_loading_the_driver_is_no_use_of_it(tmp_path, stand_in):
 
 
 def test_cuda_is_never_initialised_by_us(tmp_path, stand_in):
-    result = cli(*FLAGS, "--capture", "manual", "-c", SIMPLE, cwd=tmp_path, env=stand_in)
+    program = f"import ctypes; {LOAD}\n{SIMPLE}" if WINDOWS else SIMPLE  # We do not search PATH.
+    result = cli(*FLAGS, "--capture", "manual", "-c", program, cwd=tmp_path, env=stand_in)
     assert result.stdout == ""
     assert result.stderr.count("use the GPU once before the region") == 1
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import winreg
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,7 @@ from tracing.reading import counts, listing
 import nvtxauto
 from nvtxauto._base import system, tool
 from nvtxauto._base.options import Options
+from nvtxauto._native import _cuda, _system
 from nvtxauto._nsys import arguments, command, find
 from support import ROOT, cli, prebuilt, run, write
 
@@ -229,9 +230,9 @@ def test_reports_are_read_from_what_nsys_prints(tmp_path):
 
 
 def test_doctor(stand_in, tmp_path):
-    shutil.copy(prebuilt("nvcuda.dll"), stand_in.folder)
-    env = stand_in.env | {"PATH": f"{stand_in.folder};{os.environ['PATH']}"}
-    lines = cli("doctor", cwd=tmp_path, env=env).stdout.splitlines()
+    load = f"import ctypes, runpy; ctypes.CDLL({str(prebuilt('nvcuda.dll'))!r})"
+    words = [sys.executable, "-c", f"{load}; runpy.run_module('nvtxauto', run_name='__main__')"]
+    lines = run(*words, "doctor", cwd=tmp_path, env=stand_in.env).stdout.splitlines()
     found = {line[6:19].strip(): (line[:5].strip(), line[19:]) for line in lines}
     assert found["nsys"] == ("ok", f"2026.1.3, {stand_in.nsys.as_posix()}")
     assert found["batches"] == ("note", "not used: each range is sent on its own")
@@ -275,3 +276,12 @@ def test_each_place_wins_over_those_after_it(tmp_path, monkeypatch):
     for spelling in chosen, f'"{chosen}"', f"{chosen.parent}\\", chosen.parent.parent:
         monkeypatch.setenv("NVTXAUTO_NSYS", str(spelling))
         assert find.find_nsys() == chosen.as_posix()
+
+
+def test_a_driver_in_the_current_folder_is_not_loaded(tmp_path, monkeypatch):
+    shutil.copy(prebuilt("nvcuda.dll"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with suppress(RuntimeError):
+        _cuda.version()
+    loaded = _system.libraries_of(os.getpid())
+    assert loaded and tmp_path not in {Path(library).parent for library in loaded}

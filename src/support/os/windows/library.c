@@ -12,7 +12,8 @@ void *na_os_library_symbol(const char *path, const char *name, const char **fail
     MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, NA_COUNT(wide) - 1);
     for (wchar_t *slash = wide; (slash = wcschr(slash, '/'));)
         *slash = '\\'; /* LoadLibrary asks for that. */
-    HMODULE library = LoadLibraryW(wide);
+    /* As for Python's own libraries, neither the current folder nor PATH is searched. */
+    HMODULE library = LoadLibraryExW(wide, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
     void *symbol = library ? (void *)GetProcAddress(library, name) : NULL;
     if (!symbol) {
         FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS |
