@@ -87,13 +87,9 @@ static size_t unfinished(const unsigned char *text, size_t length)
 {
     for (size_t count = 1; count <= 3 && count <= length; count++) {
         unsigned byte = text[length - count];
+        size_t following = (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
         if (byte >> 6 != 2)
-            return count < (byte >= 0xF0   ? 4U
-                            : byte >= 0xE0 ? 3U
-                            : byte >= 0xC0 ? 2U
-                                           : 1U)
-                       ? count
-                       : 0;
+            return count <= following ? count : 0;
     }
     return 0;
 }
@@ -122,11 +118,15 @@ static int write_to_console(HANDLE console, const char *bytes, size_t length, si
 int na_os_file_write_some(int file, const void *bytes, size_t length, size_t *sent)
 {
     HANDLE handle = na_win32_handle(file);
-    DWORD mode, count, most = length < 1 << 20 ? (DWORD)length : 1 << 20;
+    DWORD mode, count = 0;
     if (GetConsoleMode(handle, &mode))
         return write_to_console(handle, bytes, length, sent);
-    if (!WriteFile(handle, bytes, most, &count, NULL))
-        return na_win32_errno();
+    /* A pipe that does not block takes nothing of a piece that it has no room for. */
+    for (DWORD most = length < 1 << 20 ? (DWORD)length : 1 << 20; most && !count; most /= 2)
+        if (!WriteFile(handle, bytes, most, &count, NULL))
+            return na_win32_errno();
+    if (!count)
+        Sleep(1);
     *sent += count;
     return 0;
 }
