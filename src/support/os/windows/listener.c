@@ -2,6 +2,7 @@
 #include "support/os/listener.h"
 
 #include "support/os/cores.h"
+#include "support/os/threads.h"
 #include "support/os/windows/pipes.h"
 
 #include <errno.h>
@@ -20,6 +21,7 @@ static _Atomic int watched = -1;
 static void (*answer_ring)(void), (*urge_on)(void);
 static _Atomic int answers; /* that are under way: one that was told to stop may still be at it */
 static _Thread_local bool is_answering;
+static HANDLE has_begun;
 
 /* It is global, since `nvtxauto attach` may ring from another session, such as that of ssh. */
 static const char *name_bell(int process, int thread, char name[LONGEST_NAME])
@@ -77,13 +79,13 @@ bool na_listener_is_answering(void)
     return answers > 0 && !is_answering;
 }
 
-static void *keep_listening(void *has_begun)
+static void *keep_listening(void *unused)
 {
     char name[LONGEST_NAME];
     int own = (int)GetCurrentThreadId();
     HANDLE bell =
         CreateEventA(NULL, FALSE, FALSE, name_bell((int)GetCurrentProcessId(), own, name));
-    if (bell)
+    if (bell && GetLastError() != ERROR_ALREADY_EXISTS) /* Any user can make one of that name. */
         listener = own;
     SetEvent(has_begun);
     while (listener == own)
@@ -91,22 +93,18 @@ static void *keep_listening(void *has_begun)
             answer_urged();
     if (bell)
         CloseHandle(bell);
-    return NULL;
+    return unused;
 }
 
 int na_listener_start(void (*answer)(void), void (*urge)(void))
 {
-    static HANDLE has_begun;
     if (!has_begun) {
         has_begun = CreateEventW(NULL, FALSE, FALSE, NULL);
         answer_ring = answer;
         urge_on = urge;
     }
-    uintptr_t thread = !listener && has_begun ? na_cores_start(keep_listening, has_begun) : 0;
-    if (thread) {
+    if (!listener && has_begun && na_os_thread_start_detached(keep_listening))
         WaitForSingleObject(has_begun, INFINITE);
-        CloseHandle((HANDLE)thread); // NOLINT(performance-no-int-to-ptr)
-    }
     return listener;
 }
 
