@@ -141,10 +141,9 @@ class Channel:
     def wait_until_closed(self) -> bool:
         """Tell whether the supervisor has hung up in order to live on as a daemon."""
         last = None
-        while self._is_connected() and (
-            message := system.attempt(system.receive, self._connection)
-        ):
-            last = message
+        if self._is_connected():
+            while message := system.attempt(system.receive, self._connection):
+                last = message
         return last == LIVES_ON[LENGTH_BYTES:]
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from nvtxauto._base import system
 from nvtxauto._base.errors import Error
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
-from nvtxauto._base.system import nvidia
+from nvtxauto._base.system import nvidia, supervising
 from nvtxauto._nsys import arguments, command, find
 from nvtxauto._nsys.session import NAME_VARIABLE, START_VARIABLE, id_in
 
@@ -90,7 +90,7 @@ class Launch:
 
     def relay_signals(self) -> None:
         """Call it when a signal has come. That is also how nsys's failure to start shows."""
-        fatal = system.relay_signals(self.program or self._process.pid, True)
+        fatal = supervising.relay_signals(self.program or self._process.pid, True)
         if self.has_started:
             return
         if fatal:

@@ -7,6 +7,7 @@ import threading
 from nvtxauto._base import processes, system
 from nvtxauto._base.channel import LENGTH_BYTES, LIVES_ON, pack, unpack
 from nvtxauto._base.errors import Error
+from nvtxauto._base.system import supervising
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Server:
 
     def serve(self, others: Iterable[int] = (), seconds: float | None = None) -> list[int]:
         """Handle what comes next. Return those of the `others` that have become readable."""
-        ready = system.readable([self._listener, *self.connections, *others], seconds)
+        ready = supervising.readable([self._listener, *self.connections, *others], seconds)
         self._read([descriptor for descriptor in ready if descriptor in self.connections])
         if self._listener in ready:
             self._accept()
@@ -75,9 +76,9 @@ class Server:
 
     def _read(self, descriptors: list[int]) -> None:
         for descriptor in descriptors:
-            while descriptor in self.connections and system.readable([descriptor], 0):
+            while descriptor in self.connections and supervising.readable([descriptor], 0):
                 connection = self.connections[descriptor]
-                data = system.attempt(system.receive_some, descriptor, 1 << 20) or b""
+                data = system.attempt(supervising.receive_some, descriptor, 1 << 20) or b""
                 connection.received += data
                 self._take_messages(connection)
                 if not data:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nvtxauto._base import VERSION, processes, system
 from nvtxauto._base.channel import Settings
 from nvtxauto._base.notes import Note, distinct, say, say_all
+from nvtxauto._base.system import supervising, terminal
 from nvtxauto._run.advice import Observed, notes_on_windows
 from nvtxauto._run.census import Census
 from nvtxauto._run.ending import RunRecording, notes_on_gpu
@@ -93,9 +94,9 @@ class Supervisor:
 
     def wait_for_child(self, child: int, signals: int) -> int:
         """Return the exit status of the program, or minus the signal that killed it."""
-        while (status := system.status_of(child)) is None:
+        while (status := supervising.status_of(child)) is None:
             if self._server.serve([signals], self._census.look_around()):
-                system.relay_signals(child, False)
+                supervising.relay_signals(child, False)
         self._finish()
         self._serve_survivors(status)
         return status
@@ -149,8 +150,8 @@ class Supervisor:
     def _finish(self, launch: Launch | None = None) -> None:
         """Nothing here changes the exit status."""
         if not self._settings.is_detached:
-            system.end_relay()
-        system.prepare_streams()  # No sooner, because the program shares the console.
+            supervising.end_relay()
+        terminal.prepare_streams()  # No sooner, because the program shares the console.
         try:
             self._server.catch_up()
             if self._attachments:
@@ -244,7 +245,7 @@ class Supervisor:
         if not (regions := self._regions):
             return
         self._server.catch_up()
-        if self._has_survivors() and system.become_daemon(status):
+        if self._has_survivors() and supervising.become_daemon(status):
             try:
                 if self._settings.is_detached:
                     self._server.hang_up_on(self._settings.first)  # which waits for that
@@ -260,4 +261,4 @@ class Supervisor:
 def serve_detached(settings: str) -> None:
     """The entry point of a supervisor that `start.detach` has started."""
     decoded = Settings.decode(settings)
-    Supervisor(decoded, system.begin_detached(decoded.channel or "")).serve_detached()
+    Supervisor(decoded, supervising.begin_detached(decoded.channel or "")).serve_detached()

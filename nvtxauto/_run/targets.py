@@ -129,14 +129,14 @@ def find(pid: int, script: Callable[[str, str], str]) -> Target:
         target, is_starting = _find_run(pid)
         if target:
             return target
-        words = [os.path.basename(word) for word in processes.command_of(pid)[:3]]
-        is_starting |= b"nvtxauto" in words or b"nvtxauto.exe" in words
+        words = [*map(system.decode, processes.command_of(pid)[:3])]
+        is_starting |= "nvtxauto" in map(processes.name_of, words)
         if time.monotonic() > end or not is_starting:
             break
         time.sleep(0.05)
     if not processes.is_python(pid):
         _checked(pid)
-        name = os.path.basename(processes.program_of(pid) or os.fsdecode(words[0]))
+        name = os.path.basename(processes.program_of(pid) or words[0])
         pythons = [each for each in processes.descendants_of(pid) if processes.is_python(each)]
         remedy = f"Beneath it, Python runs as {named(pythons)}" if pythons else "Check the id"
         raise Error(f"process {pid} is not Python, but {name or 'part of the kernel'}. {remedy}")

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
+from nvtxauto._base.system import terminal
 
 
 @contextlib.contextmanager
@@ -30,7 +31,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         if not special:
             system.rename(draft, target)
     except OSError as error:
-        if special and system.is_broken_pipe(error):
+        if special and terminal.is_broken_pipe(error):
             raise
         remedy = "Choose a file in a folder that exists, is writable and has room"
         remedy = "Close it there" if error.errno == system.BUSY else remedy

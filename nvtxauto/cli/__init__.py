@@ -42,25 +42,25 @@ examples:
 def main() -> int:
     """Run the subcommand that `sys.argv` names, and return the exit status."""
     try:
-        from nvtxauto._base import system  # It has C code, which may not load.
-
         command, arguments = _split(sys.argv[1:])
         if command not in ("run", "exec"):  # Their streams may become the program's.
             sys.stdout = sys.stdout or open(os.devnull, "w")
-            system.prepare_streams()
+            _prepare_streams()
         outcome = __import__(f"nvtxauto.cli.{command}", fromlist=["main"]).main(arguments)
         if isinstance(outcome, int):
             if sys.stdout is not None:
                 sys.stdout.flush()
             return outcome
     except Error as error:
-        system.prepare_streams()  # No program will run after this.
+        _prepare_streams()  # No program will run after this.
         print(f"nvtxauto: {error}", file=sys.stderr)
         return 2
     except OSError as error:
+        from nvtxauto._base.system import terminal
+
         # Python's own last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        if system.is_broken_pipe(error):
+        if terminal.is_broken_pipe(error):
             return 0  # The reader has left, as `head` does.
         print(f"nvtxauto: {_describe(error)}", file=sys.stderr)
         return 2
@@ -76,6 +76,12 @@ def main() -> int:
     # `run` hands back the program, so that the handlers above never see the program's errors.
     outcome()
     sys.exit(0)  # Here, since a call in the console script's own frame would be traced.
+
+
+def _prepare_streams() -> None:
+    from nvtxauto._base.system import terminal  # It has C code, which may not load.
+
+    terminal.prepare_streams()
 
 
 def _describe(error: OSError) -> str:

@@ -9,6 +9,7 @@ from nvtxauto._base import config, flags, processes, system, units
 from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import say_all
 from nvtxauto._base.options import Options, window_name
+from nvtxauto._base.system import terminal
 from nvtxauto._nsys import find
 from nvtxauto._run import targets, visit
 from nvtxauto._storage import output
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> int:
     nsys = _nsys_of(target)
     trace = _claim(options, target.pid, bool(nsys))
     recording = visit.VisitRecording(options, trace, output.spool_of(trace), nsys)
-    system.interrupt_at_termination()
+    terminal.interrupt_at_termination()
     try:
         if not visit.record(target, recording, duration_ns):
             say_all(recording.notes, options.quiet)

@@ -7,7 +7,8 @@ import json
 import sys
 
 from nvtxauto._analysis.diff import diff
-from nvtxauto._base import numbers, system
+from nvtxauto._base import numbers
+from nvtxauto._base.system import terminal
 from nvtxauto._views.terminal import styled
 from nvtxauto._views.terminal.diff import JSON_CHANGES, TEXT_CHANGES, diff_data, diff_lines
 from nvtxauto.cli import reading
@@ -63,7 +64,7 @@ def main(arguments: list[str]) -> int:
         styled.write(sys.stdout, text + "\n")
         sys.stdout.flush()
     except OSError as error:
-        if not (failed and system.is_broken_pipe(error)):
+        if not (failed and terminal.is_broken_pipe(error)):
             raise
         # `| head` must not turn a failure into a pass, nor Python's last flush change the status.
         sys.stdout = None

@@ -180,7 +180,7 @@ def _round_trip(flags: list[str]) -> str:
     with _scratch() as folder:
         trace = os.path.join(folder, "probe.sqlite")
         options = [*flags, "--no-config", "-q", "-o", trace.replace("%", "%%")]
-        # Files, because a wait for the end of a pipe can outlast the timeout: nsys's agent holds it.
+        # Not pipes: a descendant that holds one open could make the wait outlast the timeout.
         out, err = Path(folder, "stdout"), Path(folder, "stderr")
         with out.open("wb") as stdout, err.open("wb") as stderr:
             status = subprocess.call(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from nvtxauto._base import flags, system
+from nvtxauto._base import flags
 from nvtxauto._base.errors import Error
+from nvtxauto._base.system import supervising
 from nvtxauto._run import start
 from nvtxauto._tracing import member
 from nvtxauto._tracing.program import again
@@ -15,10 +16,10 @@ def main(arguments: list[str]) -> int:
     member.leave()
     options, words = flags.parse("exec", arguments)
     name, settings = words[0], None
-    if not system.find_command(name):
+    if not supervising.find_command(name):
         if not os.path.isfile(name):
             raise Error(f"command not found: {name!r}. Check its name and PATH")
-        remedy = "`nvtxauto run`" if name.endswith(".py") else system.HOW_TO_START
+        remedy = "`nvtxauto run`" if name.endswith(".py") else supervising.HOW_TO_START
         raise Error(f"{name!r} is not an executable command: start it with {remedy}")
     if not start.is_disabled(options):
         started = start.start(options, words, again("exec", ["--", *words]), in_place=False)
@@ -27,9 +28,9 @@ def main(arguments: list[str]) -> int:
         settings = started
         start.hand_to_command(settings)
     try:
-        system.become(words)
+        supervising.become(words)
     except OSError as error:
         if settings:
             start.refuse(settings)
-        cause = (error.strerror or "").replace("%1", "it")  # Windows leaves a blank for the name.
-        raise Error(f"cannot start {name!r}: {cause}. {system.WHY_NO_START}") from None
+        remedy = supervising.WHY_NO_START
+        raise Error(f"cannot start {name!r}: {error.strerror}. {remedy}") from None

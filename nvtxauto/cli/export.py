@@ -12,6 +12,7 @@ from nvtxauto._analysis.reports import PAGE_REPORTS, check_name, parts_for
 from nvtxauto._analysis.trace import COUNTERS, FOR_TREES, RANGES, TABLES
 from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError
+from nvtxauto._base.system import terminal
 from nvtxauto._base.text import printable
 from nvtxauto._views.exports import trace as writers
 from nvtxauto._views.files import replacing
@@ -70,7 +71,7 @@ def main(arguments: list[str]) -> int:
     stem = os.path.basename(folders.stem_of(options.traces[0]))
     output = options.output or stem + suffixes[0]
     if output == "-":
-        if system.is_terminal(1):
+        if terminal.is_terminal(1):
             raise OptionError("-o - would fill the terminal. Pipe it to a program, or name a file.")
         _export(name, options, sys.stdout.buffer, os.getcwd())
         return 0

@@ -10,7 +10,7 @@ from typing import Any
 from nvtxauto._analysis import folders
 from nvtxauto._analysis.notes import counted
 from nvtxauto._analysis.trace import FOR_TREES, Trace, load
-from nvtxauto._base import system
+from nvtxauto._base.system import terminal
 from nvtxauto._base.text import printable
 from nvtxauto._views.terminal.progress import terminal_progress
 
@@ -33,12 +33,12 @@ class Paths(argparse.Action):
     def __call__(
         self, _: object, options: argparse.Namespace, words: Any, flag: Any = None
     ) -> None:
-        setattr(options, self.dest, [path for word in words for path in system.files_named(word)])
+        setattr(options, self.dest, [path for word in words for path in terminal.files_named(word)])
 
 
 def one_path(word: str) -> str:
     """Return the path that a word stands for."""
-    path, *others = system.files_named(word)
+    path, *others = terminal.files_named(word)
     if others:
         raise argparse.ArgumentTypeError(
             f"{printable(word)} matches {len(others) + 1:,} files: name one, or a folder of ranks"

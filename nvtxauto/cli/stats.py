@@ -13,6 +13,7 @@ from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error, OptionError, TraceError
+from nvtxauto._base.system import terminal
 from nvtxauto._base.text import command_line, printable
 from nvtxauto._views.files import replacing
 from nvtxauto._views.terminal.progress import terminal_progress
@@ -255,7 +256,7 @@ def _pipe(table: Table, job: Job) -> None:
         try:
             write(table, process.stdin.fileno(), job.format)
         except OSError as error:
-            if not system.is_broken_pipe(error):
+            if not terminal.is_broken_pipe(error):
                 raise
     if process.returncode:
         raise Error(f"{words[0]!r} exited with status {process.returncode}")

@@ -109,8 +109,8 @@ def test_two_python_packages_know_the_operating_system():
         if SYSTEM_CALLS.search(source)
         or SYSTEM_MODULES & {name.partition(".")[0] for name in imports(source)}
     ]
-    places = {file.rpartition("/")[0] for file in knowing if file != "_native/_system.pyi"}
-    assert places == {"_base/processes", "_base/system", "_base/system/nvidia"}
+    places = {"/".join(file.split("/")[:2]) for file in knowing if file != "_native/_system.pyi"}
+    assert places == {"_base/processes", "_base/system"}
 
 
 def test_no_c_asks_which_system_it_is_for():

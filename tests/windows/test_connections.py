@@ -11,6 +11,7 @@ from run.running import started
 
 import nvtxauto
 from nvtxauto._base import channel, processes, system
+from nvtxauto._base.system import supervising
 from support import python, write
 
 
@@ -27,13 +28,13 @@ def connected():
 def test_a_process_is_readable_once_it_has_ended(connected):
     with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as child:
         handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, child.pid)
-        assert system.readable([*connected, handle], 0.01) == []
+        assert supervising.readable([*connected, handle], 0.01) == []
         threading.Timer(0.05, child.kill).start()
-        assert system.readable([*connected, handle]) == [handle]
+        assert supervising.readable([*connected, handle]) == [handle]
         _winapi.CloseHandle(handle)
 
 
-@pytest.mark.parametrize("wait", [system.readable, lambda ends: system.receive(ends[1])])
+@pytest.mark.parametrize("wait", [supervising.readable, lambda ends: system.receive(ends[1])])
 def test_ctrl_c_ends_a_wait_and_loses_nothing(connected, wait):
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, _thread.interrupt_main).start()
@@ -52,7 +53,7 @@ def test_ctrl_c_ends_a_wait_and_loses_nothing(connected, wait):
     ],
 )
 def test_a_command_line_is_split_as_the_c_library_does(line, words):
-    assert processes.words_in(line) == words
+    assert processes.words_of_line(line) == words
 
 
 def test_a_detached_supervisor_holds_no_pipe_of_the_program_open(tmp_path):

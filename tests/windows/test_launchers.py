@@ -11,7 +11,7 @@ from pip._vendor.distlib.scripts import ScriptMaker
 from run.test_untraced_children import CHAINING
 from run.traces import callers, calls, ranges
 
-from nvtxauto._base import system
+from nvtxauto._base.system import supervising
 from support import cli, run, write
 
 FAMILY = """
@@ -77,7 +77,7 @@ def test_a_batch_file_is_found_and_gets_its_arguments_as_text(tmp_path):
 
 def test_no_variable_is_expanded_in_them():
     """Wine's cmd.exe expands a batch file's arguments once more, so only the line can be tested."""
-    line = system.windows._batch_line(["C:/a b/job.bat", "%OS%", 'say "&"'])
+    line = supervising.windows._batch_line(["C:/a b/job.bat", "%OS%", 'say "&"'])
     assert line == r'"C:\a b\job.bat" "%%cd:~,%OS%%cd:~,%" "say ""&"""'
 
 

@@ -15,7 +15,7 @@ NAME = "größe_Ω_ж"
 # Runs commands in a console with an old code page, and prints what is on its screen afterwards.
 IN_CONSOLE = """
     import ctypes, json, msvcrt, os, subprocess, sys
-    from nvtxauto._base import system
+    from nvtxauto._base.system import terminal
 
     kernel = ctypes.windll.kernel32
     kernel.SetConsoleOutputCP(437)
@@ -26,7 +26,7 @@ IN_CONSOLE = """
         subprocess.run(command, stdout=console, stderr=console)
     text, count = ctypes.create_unicode_buffer(120_001), ctypes.c_ulong()
     kernel.ReadConsoleOutputCharacterW(handle, text, 120_000, 0, ctypes.byref(count))
-    print(json.dumps([text.value, system.takes_escapes(console)]))
+    print(json.dumps([text.value, terminal.takes_escapes(console)]))
 """
 
 

@@ -37,7 +37,7 @@ def register_at_fork(**handlers): pass
 _LAUNCHERS = ("python.exe", "pythonw.exe", "py.exe", "nvtxauto.exe")
 
 
-def words_in(line: str) -> list[str]:
+def words_of_line(line: str) -> list[str]:
     """Split a command line as the C library does for a program that is given it."""
     words: list[str] = []
     word, is_quoted, slashes, last = None, False, 0, ""
@@ -66,7 +66,7 @@ def name_of(program: str) -> str:
 def words_started(programs: list[str], words: list[str], folder: str) -> list[str]:
     """Return the command that runs, from what `system.watch_commands` has reported."""
     [line] = words
-    words = words_in(line)
+    words = words_of_line(line)
     words[:1] = programs or words[:1]
     if name_of("".join(words[:1])) != "cmd" or "".join(words[1:2]).lower() != "/c":
         return words
@@ -74,7 +74,7 @@ def words_started(programs: list[str], words: list[str], folder: str) -> list[st
     script = line.partition(words[1])[2].strip()
     if script.startswith('"') and not os.path.isfile(script.split('"')[1]):
         script = script[1:].removesuffix('"')
-    return words_in(script)
+    return words_of_line(script)
 
 
 def first_in_shell(words: list[str]) -> list[str] | None:
@@ -90,7 +90,7 @@ def reserve(process: int) -> None:
 def command_of(process: int) -> list[bytes]:
     """Return its words, and an empty one."""
     line, _ = _system.parameters_of(process) or (None, None)
-    return [*map(encode, words_in(line or "")), b""]
+    return [*map(encode, words_of_line(line or "")), b""]
 
 
 def variables_of(process: int) -> dict[str, str] | None:

@@ -1,6 +1,7 @@
 """The operating system. Only this package and `processes` know which it is, and src/support/os/.
 
 `linux` and `windows` define the same names, apart from those that only their own code needs.
+Every traced program loads one of them. What it does not need is in the packages inside this one.
 Paths are written with `/` on both: `plain_path` converts one that comes from outside.
 
 Much of this runs inside the traced program, which may have patched `os` or the built-ins, or

@@ -25,7 +25,6 @@ from nvtxauto._base.system.common import (
     names_in,
     pid,
     plain_word,
-    read,
     remove,
     remove_folder,
     succeeds,
@@ -36,9 +35,9 @@ from nvtxauto._native import _system
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
-    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from types import FrameType
-    from typing import Any, NoReturn
+    from typing import Any
 else:
     import _signal as signal
 
@@ -51,24 +50,20 @@ PATH_SEPARATOR = ":"
 SHELL_ESCAPE = "\\"
 MOST_WORKERS = sys.maxsize
 CAN_FORK = True
-HOW_TO_START = "its path, after chmod +x"  # a file that is no command
-WHY_NO_START = "Check its #! line"
 OR_SIZE_LIMIT = ", or the process has a limit on the size of files (ulimit -f)"
 NSYS_MAY_BATCH = posix.uname().machine == "x86_64"
 CUDA_DRIVER, NSYS_LIBRARY = "libcuda.so.1", "libToolsInjection64.so"
 _VARIABLES = posix.environ  # what os.environ wraps
-_PASSED_LISTENER = 3
 _FOLDER_ITSELF = posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW
 
 current_folder, _open, _access = bound(posix.getcwd), bound(posix.open), bound(posix.access)
 _putenv, _unsetenv = bound(posix.putenv), bound(posix.unsetenv)
 _waitpid, _spawn = bound(posix.waitpid), bound(_system.spawn)
 _at_fork, _pipe = posix.register_at_fork, bound(posix.pipe)
-is_alive, status_of = _system.is_alive, _system.status_of
-begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
+is_alive, begin_relay = _system.is_alive, _system.begin_relay
 release_inheritance, pass_on = _system.release_inheritance, _system.pass_on
 own_user = bound(posix.geteuid)
-receive_some, disconnect, connection_identity = read, close, identity
+disconnect, connection_identity = close, identity
 
 
 def variable(name: str) -> str | None:
@@ -107,11 +102,6 @@ def driver_advertises_tool() -> bool:
 
 def plain_path(path: str) -> str:
     return path
-
-
-def files_named(word: str) -> list[str]:
-    """Return the paths that a word of the command line stands for. The shell has seen to that."""
-    return [word]
 
 
 def legal_name(name: str) -> str:
@@ -176,27 +166,7 @@ def remove_tree(path: str, inside: int | None = None) -> None:
     succeeds(lambda: remove_folder(path, dir_fd=inside))
 
 
-# Streams and the shell
-
-
-def prepare_streams() -> None:
-    """The locale has chosen their encoding."""
-
-
-def is_terminal(descriptor: int) -> bool:
-    return os.isatty(descriptor)
-
-
-def takes_escapes(terminal: int) -> bool:
-    return True
-
-
-def garbles_utf8(descriptor: int) -> bool:
-    return False
-
-
-def is_broken_pipe(error: OSError) -> bool:
-    return isinstance(error, BrokenPipeError)
+# Processes
 
 
 def shell_word(word: str) -> str:
@@ -204,9 +174,6 @@ def shell_word(word: str) -> str:
     if word and all(c.isascii() and (c.isalnum() or c in "@%+=:,./-_") for c in word):
         return word
     return "'" + word.replace("'", "'\"'\"'") + "'"
-
-
-# Processes
 
 
 def _began_as_fork() -> bool:
@@ -353,54 +320,5 @@ def is_new_branch() -> bool:
     return False
 
 
-def begin_detached(address: str) -> int:
-    """For a process that `spawn_detached` has started. Returns its listener."""
-    release_inheritance(_PASSED_LISTENER)
-    return _PASSED_LISTENER
-
-
 def prepare_daemon() -> None:
     """A fork needs no preparation."""
-
-
-def become_daemon(status: int) -> bool:
-    """Fork. Returns True in the child, which has left the terminal and stderr.
-
-    The parent is to exit with `status`.
-    """
-    if posix.fork():
-        return False
-    posix.setsid()
-    for number in signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT:
-        signal.signal(number, signal.SIG_DFL)
-    posix.dup2(0, 2)  # /dev/null, since `release_inheritance`
-    return True
-
-
-def find_command(name: str) -> str | None:
-    import shutil
-
-    return shutil.which(name)
-
-
-def become(command: list[str]) -> NoReturn:
-    """Replace this process with a command. Raises OSError."""
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvp(command[0], command)
-
-
-def interrupt_at_termination() -> None:
-    """Have SIGTERM act as Ctrl-C, and that as usual even in a background job."""
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.default_int_handler)
-
-
-def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
-    """Wait until some of the descriptors have data, or have been closed at the other end."""
-    import select
-
-    waiter = select.poll()
-    for descriptor in descriptors:
-        waiter.register(descriptor, select.POLLIN)
-    return [ready for ready, _ in waiter.poll(seconds and seconds * 1000)]

@@ -8,7 +8,6 @@ import sys
 assert sys.platform == "win32"
 
 import _winapi
-import errno
 import msvcrt
 import nt
 
@@ -42,11 +41,8 @@ from nvtxauto._native import _system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
-    from collections.abc import Callable, Iterable, Mapping, Sequence
-    from typing import Any, NoReturn
-else:
-    import _signal as signal
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Any
 
 __builtins__ = UNPATCHED
 
@@ -56,8 +52,6 @@ PATH_SEPARATOR = ";"
 SHELL_ESCAPE = ""  # A backslash is part of a path.
 MOST_WORKERS = 61  # in a pool of processes
 CAN_FORK = False
-HOW_TO_START = "the program that opens it"  # a file that is no command
-WHY_NO_START = "Check the file and its arguments"
 OR_SIZE_LIMIT = ""  # why else a write may fail
 NSYS_MAY_BATCH = False  # Nobody has seen it keep a batch.
 CUDA_DRIVER, NSYS_LIBRARY = "nvcuda.dll", "ToolsInjection64.dll"
@@ -67,28 +61,22 @@ TEMPORARY_VARIABLE = "TMPDIR" if _VARIABLES.get("TMPDIR") else "TEMP"
 _NOT_IN_NAMES = {*'<>:"|?*/\\', *map(chr, range(32))}
 _DEVICES = {"CON", "PRN", "AUX", "NUL", *(p + n for p in ("COM", "LPT") for n in "0123456789¹²³")}
 _IS_OPEN = "another program, such as Excel or Nsight Systems, has it open"
-_ESCAPES = 1 | 4  # a console's flags for processed output and for terminal sequences
-_UTF8 = 65001
 # A venv's python.exe only starts the real one, and tells it of the venv in this variable.
 _PYTHON, _VENV = sys.executable, "__PYVENV_LAUNCHER__"
 _REAL_PYTHON: str = getattr(sys, "_base_executable", _PYTHON)
 _BRANCH, WAITER = "NVTXAUTO_BRANCH", "NVTXAUTO_WAITER"  # hold handles, for `_handed`
 _OWN_SCRIPTS = ("/nvtxauto/__main__.py", "/nvtxauto.exe/__main__.py", "/nvtxauto-script.py")
 _EXIT_MS = 5000  # for a process that has finished its work
-_BATCH_FILES = (".bat", ".cmd")
-_COMMANDS = (".com", ".exe", *_BATCH_FILES)
-_PLAIN = "#$*+-./:?@\\_"  # to cmd.exe
 _to_waiter: list[int] = []
 
 _putenv, _unsetenv = bound(nt.putenv), bound(nt.unsetenv)
 _remove_in_use = bound(_system.remove_in_use)
 _full_path: Callable[[str], str] = bound(vars(nt)["_getfullpathname"])
 _final_path: Callable[[str], str] = bound(vars(nt)["_getfinalpathname"])
-is_alive, status_of = _system.is_alive, _system.status_of
-begin_relay, relay_signals, end_relay = _system.begin_relay, _system.relay, _system.end_relay
+is_alive, begin_relay = _system.is_alive, _system.begin_relay
 _wait, _close_handle = bound(_winapi.WaitForSingleObject), bound(_winapi.CloseHandle)
 _spawn = bound(_system.spawn)
-receive_some, disconnect = bound(_system.receive_some), _system.disconnect
+disconnect = _system.disconnect
 
 
 def variable(name: str) -> str | None:
@@ -122,6 +110,11 @@ def own_user() -> int:
     return -1
 
 
+def connection_identity(connection: int) -> object:
+    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
+    return connection
+
+
 # Files
 
 
@@ -133,16 +126,6 @@ def plain_path(path: str) -> str:
 
 def current_folder() -> str:
     return plain_path(_full_path("."))
-
-
-def files_named(word: str) -> list[str]:
-    """Return the paths that a word of the command line stands for. No shell here expands it."""
-    path = plain_path(os.path.expanduser(word))
-    if "*" not in path and "?" not in path:
-        return [path]
-    from glob import glob
-
-    return sorted(map(plain_path, glob(path.replace("[", "[[]")))) or [path]
 
 
 def legal_name(name: str) -> str:
@@ -224,50 +207,7 @@ def remove_tree(path: str) -> None:
         succeeds(remove_folder, path)
 
 
-# Connections
-
-
-def connection_identity(connection: int) -> object:
-    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
-    return connection
-
-
-def readable(descriptors: Iterable[int], seconds: float | None = None) -> list[int]:
-    """Wait until some connections have data or have been closed, or other handles are signalled."""
-    return _system.readable(tuple(descriptors), -1 if seconds is None else seconds)
-
-
-# Streams and the shell
-
-
-def prepare_streams() -> None:
-    """For a process of our own: a console takes colours, and all else gets the bytes of Linux."""
-    encoding = None if variable("PYTHONIOENCODING") else "utf-8"
-    for descriptor, stream in (1, sys.stdout), (2, sys.stderr):
-        is_console = _system.console_mode(descriptor, _ESCAPES) is not None
-        if not is_console and (reconfigure := getattr(stream, "reconfigure", None)):
-            reconfigure(encoding=encoding, errors=stream.errors, newline="\n")
-
-
-def is_terminal(descriptor: int) -> bool:
-    """Unlike `isatty`, this does not take NUL for one."""
-    return _system.console_mode(descriptor) is not None
-
-
-def takes_escapes(terminal: int) -> bool:
-    return (_system.console_mode(terminal) or 0) & _ESCAPES == _ESCAPES
-
-
-def garbles_utf8(descriptor: int) -> bool:
-    """`more` and PowerShell, with its `>` too, read a pipe in the code page of the console."""
-    is_chosen = variable("PYTHONIOENCODING")
-    return not is_chosen and _system.code_page_of_pipe(descriptor) not in (0, _UTF8)
-
-
-def is_broken_pipe(error: OSError) -> bool:
-    """The C library says that an argument is invalid where a pipe's reader has left."""
-    is_invalid = error.errno == errno.EINVAL and not (error.filename or error.winerror)
-    return (is_invalid and type(error) is not Failure) or isinstance(error, BrokenPipeError)
+# Processes
 
 
 def shell_word(word: str) -> str:
@@ -280,9 +220,6 @@ def shell_word(word: str) -> str:
     if "`" in word or any(part[:1] not in "/. " for part in word.split("$")[1:]):
         return "'" + word.replace("'", "''") + "'"
     return _quoted(word, '""')
-
-
-# Processes
 
 
 def held_since_ns(process: int) -> int:
@@ -413,9 +350,6 @@ def start_child(command: Sequence[str], name: str = "") -> int:
     inherits all that this process did, and Ctrl-C is its business from now on.
     """
     program, *arguments = command
-    if program.lower().endswith(_BATCH_FILES):
-        shell = f"{variable('SYSTEMROOT')}\\System32\\cmd.exe"
-        return _system.start_child(shell, f'cmd /d /e:on /v:off /c "{_batch_line(command)}"')
     line = command_line_of([name or program, *arguments])
     if program != _PYTHON or _PYTHON == _REAL_PYTHON:
         return _system.start_child(program, line)
@@ -426,24 +360,12 @@ def start_child(command: Sequence[str], name: str = "") -> int:
         set_variable(_VENV, None)
 
 
-def _batch_line(command: Sequence[str]) -> str:
-    """Return what makes cmd.exe run a batch file, and take nothing in the words for an order."""
-    if any("\n" in word or "\r" in word for word in command):
-        raise OSError(0, "a batch file cannot be given an argument with a line break")
-    words = (
-        word if word and all(c.isalnum() or c in _PLAIN for c in word) else _quoted(word, '""')
-        for word in [command[0].replace("/", "\\"), *command[1:]]
-    )
-    # Nothing escapes a % in quotes. With this, which expands to nothing, it begins no variable.
-    return " ".join(words).replace("%", "%%cd:~,%")
-
-
 def wait_for(child: int) -> int:
     """Return its exit status."""
     process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, child)
     _winapi.WaitForSingleObject(process, _winapi.INFINITE)
     _winapi.CloseHandle(process)
-    return status_of(child) or 0
+    return _system.status_of(child) or 0
 
 
 def pass_on(status: int) -> int:
@@ -532,15 +454,6 @@ def prepare_daemon() -> None:
     exit_now(pass_on(int(status) if status else wait_for(child)))
 
 
-def become_daemon(status: int) -> bool:
-    """Leave the console and stderr, and have the process that waits, if any, exit with `status`."""
-    os.dup2(0, 2)  # NUL, since `release_inheritance`
-    _system.leave_console()
-    for pipe in _to_waiter:
-        succeeds(write, pipe, b"%d" % status)
-    return True
-
-
 def release_inheritance() -> None:
     """Let go of stdin and stdout: the other end of a pipe must notice when the program does."""
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -548,36 +461,3 @@ def release_inheritance() -> None:
         os.dup2(nothing, stream)
     if nothing > 2:
         close(nothing)
-
-
-def begin_detached(address: str) -> int:
-    """For a process that `spawn_detached` has started. Returns its listener."""
-    signal.signal(signal.SIGBREAK, signal.SIG_IGN)
-    listener = _system.inherited_listener(address)
-    release_inheritance()
-    return listener
-
-
-def interrupt_at_termination() -> None:
-    """Have Ctrl-Break act as Ctrl-C: it is all that can be sent to one program of a console."""
-    for number in signal.SIGINT, signal.SIGBREAK:
-        signal.signal(number, signal.default_int_handler)
-
-
-def find_command(name: str) -> str | None:
-    """Return the program or batch file that cmd.exe would start for a name."""
-    ends = (variable("PATHEXT") or "").lower().split(";")
-    ends = [end for end in ends if end in _COMMANDS] or [*_COMMANDS]
-    folders = [] if variable("NoDefaultCurrentDirectoryInExePath") else ["."]
-    folders += filter(None, (variable("PATH") or "").replace('"', "").split(";"))
-    stems = [name] if split(name)[0] else [f"{folder}/{name}" for folder in folders]
-    own = [""] * name.lower().endswith(_COMMANDS)
-    paths = (stem + end for stem in stems for end in own + ends)
-    return next((_full_path(path) for path in paths if os.path.isfile(path)), None)
-
-
-def become(command: list[str]) -> NoReturn:
-    """Nothing replaces a process here, so this one waits for the command. Raises OSError."""
-    child = start_child([find_command(command[0]) or command[0], *command[1:]], command[0])
-    release_inheritance()
-    exit_now(pass_on(wait_for(child)))

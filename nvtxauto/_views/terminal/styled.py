@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
-from nvtxauto._base import system
+from nvtxauto._base.system import terminal
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -48,9 +48,9 @@ class Screen(NamedTuple):
 def screen_of(file: TextIO) -> Screen:
     """Return what `file` can show, heeding COLUMNS, NO_COLOR and FORCE_COLOR."""
     try:
-        descriptor, terminal = file.fileno(), file.isatty()
-        width = (os.get_terminal_size(descriptor).columns or 80) if terminal else FILE_WIDTH
-        color, is_garbled = terminal and takes_escapes(descriptor), system.garbles_utf8(descriptor)
+        descriptor, is_tty = file.fileno(), file.isatty()
+        width = (os.get_terminal_size(descriptor).columns or 80) if is_tty else FILE_WIDTH
+        color, is_garbled = is_tty and takes_escapes(descriptor), terminal.garbles_utf8(descriptor)
     except (AttributeError, OSError, ValueError):
         width, color, is_garbled = FILE_WIDTH, False, False
     if os.environ.get("COLUMNS", "").isdecimal():
@@ -61,8 +61,8 @@ def screen_of(file: TextIO) -> Screen:
     return Screen(max(width, _NARROWEST), color, ascii_only)
 
 
-def takes_escapes(terminal: int) -> bool:
-    return os.environ.get("TERM") != "dumb" and system.takes_escapes(terminal)
+def takes_escapes(descriptor: int) -> bool:
+    return os.environ.get("TERM") != "dumb" and terminal.takes_escapes(descriptor)
 
 
 def _encoding(file: TextIO) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nvtxauto._analysis import Progress
 from nvtxauto._analysis.notes import counted
 from nvtxauto._analysis.table import Table
-from nvtxauto._base import system
+from nvtxauto._base.system import terminal
 from nvtxauto._base.text import printable
 from nvtxauto._native import _trace
 from nvtxauto._views.terminal import styled
@@ -51,10 +51,10 @@ def write(table: Table, fd: int, format: Format, progress: Progress | None = Non
         notice = "" if len(table) else "Report was successfully run, but no data was returned.\n"
         os.write(fd, f"\n ** {table.title} ({table.name}):\n\n{notice}".encode())
     if len(table) or name == "json":
-        terminal = system.is_terminal(fd)
-        progress = None if terminal else progress  # The rows themselves show it.
+        is_tty = terminal.is_terminal(fd)
+        progress = None if is_tty else progress  # The rows themselves show it.
         number = FORMATS.index(name)
-        _trace.write(table._capsule, fd, number, header, terminal, widest, len(table), progress)
+        _trace.write(table._capsule, fd, number, header, is_tty, widest, len(table), progress)
 
 
 def table_lines(table: Table, room: int, limit: int = _ROWS_SHOWN) -> list[styled.Line]:

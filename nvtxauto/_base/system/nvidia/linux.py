@@ -7,6 +7,7 @@ import sys
 assert sys.platform == "linux"
 
 from nvtxauto._base import system
+from nvtxauto._base.system import supervising
 from nvtxauto._native import _system
 
 TYPE_CHECKING = False
@@ -78,7 +79,7 @@ class Link:
         return False
 
     def is_untouched(self) -> bool:
-        return system.readable([self.descriptor, self._far_end], 0) == [self._far_end]
+        return supervising.readable([self.descriptor, self._far_end], 0) == [self._far_end]
 
     def close(self) -> None:
         """The parent ends at this, and with it nsys's session."""

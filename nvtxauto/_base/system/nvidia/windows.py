@@ -16,6 +16,7 @@ import winreg
 
 from nvtxauto._base import system
 from nvtxauto._base.channel import pack, unpack
+from nvtxauto._base.system import supervising
 from nvtxauto._native import _system
 
 TYPE_CHECKING = False
@@ -120,7 +121,7 @@ class Link:
 
     def outlives(self, status: int) -> bool:
         """`nsys launch` may leave the program to its agent, and return at once."""
-        return status == 0 and bool(system.readable([self.descriptor], _PATIENCE_SECONDS))
+        return status == 0 and bool(supervising.readable([self.descriptor], _PATIENCE_SECONDS))
 
     def is_untouched(self) -> bool:
         return not self._is_taken
@@ -155,12 +156,12 @@ def be_parent(address: str) -> None:
         system.release_inheritance()
         system.send(link, pack(child))
         news = system.begin_relay()
-        while (status := system.status_of(child)) is None:
-            if link in system.readable([link, news]):
+        while (status := supervising.status_of(child)) is None:
+            if link in supervising.readable([link, news]):
                 return
-            system.relay_signals(child, False)
+            supervising.relay_signals(child, False)
         system.send(link, pack(status))
-        system.readable([link])  # The supervisor may have a capture to stop in this session.
+        supervising.readable([link])  # The supervisor may have a capture to stop in this session.
     except system.Failure:  # The supervisor is gone.
         system.exit_now(2)
 
