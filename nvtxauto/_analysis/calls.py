@@ -13,6 +13,7 @@ from nvtxauto._analysis.table import Table
 from nvtxauto._analysis.trace import Trace, name_patterns
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.notes import Note
+from nvtxauto._base.text import quoted
 from nvtxauto._native import _calls
 
 _LIBRARY_FUNCTION, _OWN_FUNCTION = 2, 4  # of the fits that `_calls.match` returns
@@ -128,12 +129,12 @@ class Choice:
         """Return the error for a choice without calls."""
         if any(self._chosen):
             return OptionError(
-                f"no call of {self.pattern!r} begins in this trace. Record with --window "
+                f"no call of {quoted(self.pattern)} begins in this trace. Record with --window "
                 f"{self.pattern}:FIRST-LAST, or leave out the filters"
             )
         titles = (function.qualname for function in self.trace._facts.functions.values())
         remedy = near_matches(self.pattern, titles)
-        return OptionError(f"{self.pattern!r} matches no function or range. {remedy}")
+        return OptionError(f"{quoted(self.pattern)} matches no function or range. {remedy}")
 
     def notes(self) -> Iterator[Note]:
         """Say where the numbers are not what a reader would take them for."""
@@ -182,7 +183,7 @@ def spans_of(trace: Trace, pattern: str, first: int, last: int | None) -> list[t
     if not spans:
         has = f"calls {lowest} to {highest}" if lowest < highest else f"only call {lowest}"
         raise OptionError(
-            f"there is no call {first} of {pattern!r}: the trace has {has}. `nvtxauto calls` "
+            f"there is no call {first} of {quoted(pattern)}: the trace has {has}. `nvtxauto calls` "
             "lists them"
         )
     return spans

@@ -15,6 +15,7 @@ from nvtxauto._analysis.spread import Ranks, Spread, Straggler
 from nvtxauto._analysis.trace import Trace
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.notes import Note
+from nvtxauto._base.text import quoted
 from nvtxauto._native import _calltree
 
 if TYPE_CHECKING:
@@ -327,7 +328,7 @@ def check_focus(patterns: Iterable[str], frames: Sequence[Frame]) -> None:
         if matching([pattern], frames):
             continue
         remedy = near_matches(pattern, (f.title for f in frames if f.kind not in HEADINGS))
-        raise OptionError(f"the focus {pattern!r} matches no range. {remedy}")
+        raise OptionError(f"the focus {quoted(pattern)} matches no range. {remedy}")
 
 
 def _focus_rule(tree: Tree) -> p.Rule:

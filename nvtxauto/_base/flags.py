@@ -7,7 +7,7 @@ import sys
 from nvtxauto._base import VERSION, config
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.options import OPTIONS, PROFILE, Options, flag
-from nvtxauto._base.text import closest, words_in
+from nvtxauto._base.text import closest, quoted, words_in
 
 _SHORT = {"o": "--output", "q": "--quiet", "h": "--help", "V": "--version"}
 _PYTHON_FLAGS = "bBdEiIOPsSuvWxX"
@@ -81,7 +81,7 @@ def split(text: str) -> list[str]:
     try:
         return words_in(text, comments=True)
     except ValueError as error:
-        raise OptionError(f"cannot read the flags {text!r}: {str(error).lower()}") from None
+        raise OptionError(f"cannot read the flags {quoted(text)}: {str(error).lower()}") from None
 
 
 def parse_for_plugin(words: list[str], configured: bool) -> dict[str, object]:

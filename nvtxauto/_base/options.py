@@ -7,7 +7,7 @@ import os
 from nvtxauto._base import units
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.system import UNPATCHED, plain_path
-from nvtxauto._base.text import closest
+from nvtxauto._base.text import closest, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -270,7 +270,7 @@ class Options:
                 setattr(self, name, OPTIONS[name].parse(self.given[name]))
             except ValueError as expected:
                 raise OptionError(
-                    f"{flag(name)[2:]} cannot be {value!r}: give {expected}"
+                    f"{flag(name)[2:]} cannot be {quoted(value)}: give {expected}"
                 ) from None
 
     def values(self) -> dict[str, Any]:

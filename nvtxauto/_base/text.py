@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def quoted(value: object) -> str:
+    """Like `repr`, for what a user has typed. Where paths have backslashes, it doubles none."""
+    return repr(value) if SHELL_ESCAPE else repr(value).replace("\\\\", "\\")
+
+
 def guard_formula(text: str) -> str:
     """Return `text` with a leading apostrophe if a spreadsheet would take it for a formula."""
     return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -11,7 +11,7 @@ from nvtxauto._base.errors import Error, OptionError
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options
 from nvtxauto._base.system import nvidia
-from nvtxauto._base.text import closest, words_in
+from nvtxauto._base.text import closest, quoted, words_in
 from nvtxauto._nsys import command
 
 _DEFAULTS = {"--trace": "cuda,nvtx", "--sample": "none", "--cpuctxsw": "none", "--wait": "primary"}
@@ -114,7 +114,7 @@ def _parse(nsys: str, arguments: Sequence[str]) -> list[tuple[str, str]]:
             spelling, value = word[:2], word[2:].removeprefix("=")
         name = _long_name(spelling, word, known)
         if name in _RESERVED:
-            raise OptionError(f"--nsys-arg cannot be {word!r}: {_RESERVED[name]}")
+            raise OptionError(f"--nsys-arg cannot be {quoted(word)}: {_RESERVED[name]}")
         value = value or next(words, "")
         if not value or value.startswith("--"):
             raise OptionError(f"--nsys-arg {spelling} needs a value: --nsys-arg={name}=VALUE")
@@ -131,7 +131,8 @@ def _split(argument: str) -> list[str]:
     try:
         return words_in(argument)
     except ValueError as error:
-        raise OptionError(f"--nsys-arg cannot be {argument!r}: {str(error).lower()}") from None
+        cause = str(error).lower()
+        raise OptionError(f"--nsys-arg cannot be {quoted(argument)}: {cause}") from None
 
 
 def _long_name(spelling: str, word: str, known: dict[str, str]) -> str:
@@ -142,7 +143,7 @@ def _long_name(spelling: str, word: str, known: dict[str, str]) -> str:
         return longer.pop()
     near = closest(spelling, known.values())
     remedy = f"did you mean {near[0]}?" if near else "see `nsys profile --help`"
-    raise OptionError(f"--nsys-arg {word!r} is not an option of `nsys profile`: {remedy}")
+    raise OptionError(f"--nsys-arg {quoted(word)} is not an option of `nsys profile`: {remedy}")
 
 
 def _domain_filter(options: Options, notes: list[Note]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from glob import escape, glob
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error
 from nvtxauto._base.system import nvidia
+from nvtxauto._base.text import quoted
 
 REMEDY = (
     "Install Nsight Systems (it comes with the CUDA Toolkit, and with "
@@ -29,8 +30,8 @@ def find_nsys() -> str | None:
     if found := _first_program(paths):
         return found
     raise Error(
-        f"NVTXAUTO_NSYS is {chosen!r}, which is neither a program nor a folder that holds nsys. "
-        "Correct it, or unset it to search the usual places."
+        f"NVTXAUTO_NSYS is {quoted(chosen)}, which is neither a program nor a folder that "
+        "holds nsys. Correct it, or unset it to search the usual places."
     )
 
 

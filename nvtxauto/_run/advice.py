@@ -5,7 +5,7 @@ from __future__ import annotations
 from nvtxauto._base import system
 from nvtxauto._base.notes import Note
 from nvtxauto._base.options import Options, flag
-from nvtxauto._base.text import closest
+from nvtxauto._base.text import closest, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ __builtins__ = system.UNPATCHED
 LABEL_FILTERS = ("include_domain", "exclude_domain", "include_category", "exclude_category")
 _HIGH_SHARE, _HIGH_NS = 0.2, 50e6
 _NEAR = 0.7
+_KEPT_QUOTES = " (its single quotes are part of it: in cmd.exe, use double ones)"
 
 
 class Observed:
@@ -58,7 +59,8 @@ def notes_on_filters(options: Options, seen: Sequence[Observed], processes: int 
             near = closest(pattern, known, _NEAR) or sorted(known)[:3]
         else:
             near = _near_places(pattern, seen)
-        notes.append(_unmatched(f"{flag(name)} {pattern!r}", near, doubt))
+        hint = _KEPT_QUOTES if pattern.startswith("'") else ""
+        notes.append(_unmatched(f"{flag(name)} {quoted(pattern)}", near, hint + doubt))
     return notes + [note for each in seen for note in _overhead(options, each)]
 
 
@@ -94,7 +96,7 @@ def notes_on_windows(
 ) -> Iterator[Note]:
     """A killed process reports no calls, so the indexes of the windows that `opened` count too."""
     for index, (function, first, last) in enumerate(options.window if seen else ()):
-        subject = f"--window {f'{function}:{first}-{last}'!r}"
+        subject = f"--window {quoted(f'{function}:{first}-{last}')}"
         counts = [calls for each in seen for calls in each.window_calls[index : index + 1] if calls]
         if not counts and index not in opened:
             names = {name for each in seen for _, name in each.functions} - {"<module>"}
@@ -108,9 +110,9 @@ def notes_on_windows(
                 yield Note("window-unopened" if calls < first else "window-short", subject, text)
 
 
-def _unmatched(subject: str, near: list[str], doubt: str = "") -> Note:
+def _unmatched(subject: str, near: list[str], remark: str = "") -> Note:
     hint = f". Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    return Note("unmatched", subject, f"{subject} matched nothing{hint}{doubt}")
+    return Note("unmatched", subject, f"{subject} matched nothing{hint}{remark}")
 
 
 def _last_part(name: str) -> str:

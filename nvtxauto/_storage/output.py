@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError, TraceError
+from nvtxauto._base.text import quoted
 from nvtxauto._storage import spool as spools
 
 __builtins__ = system.UNPATCHED
@@ -79,12 +80,12 @@ def expand(pattern: str, pid: int = 0) -> str:
             name, _, rest = rest[2:].partition("}")
             if (found := system.variable(name)) is None:
                 raise OptionError(
-                    f"the output {pattern!r} needs the variable {name}, which is not set here. "
-                    "For a trace per rank, start nvtxauto once per rank"
+                    f"the output {quoted(pattern)} needs the variable {name}, which is not "
+                    "set here. For a trace per rank, start nvtxauto once per rank"
                 )
             value = found
         else:
-            raise OptionError(f"the output {pattern!r} has a stray %: write {_PLACEHOLDERS}")
+            raise OptionError(f"the output {quoted(pattern)} has a stray %: write {_PLACEHOLDERS}")
         text, percent, rest = rest.partition("%")
         path += value + text
     if path.startswith("~"):

@@ -7,6 +7,7 @@ from nvtxauto._base.channel import Channel, Settings
 from nvtxauto._base.errors import Error, OptionError, TraceError
 from nvtxauto._base.notes import say
 from nvtxauto._base.options import NSYS_PROFILE, Options, check_scope
+from nvtxauto._base.text import quoted
 from nvtxauto._run.start import detach, finish_detached
 from nvtxauto._storage import output as outputs
 from nvtxauto._tracing import following, regions
@@ -83,8 +84,8 @@ def nsys_profile(
     checked = Options(capture="all" if capture == "task" else capture, output=output, **options)
     if (checked.output or "").endswith((".sqlite", ".nsys-rep")):
         raise OptionError(
-            f"output cannot be {checked.output!r}: give a directory, for the trace of each region "
-            "and report.html"
+            f"output cannot be {quoted(checked.output)}: give a directory, for the trace of "
+            "each region and report.html"
         )
     nsys_arguments = _nsys_arguments(trace=trace, sample=sample)
     callbacks = [on_region] if on_region else []

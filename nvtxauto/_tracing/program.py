@@ -9,6 +9,7 @@ import sys
 
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error, OptionError
+from nvtxauto._base.text import quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ class Program:
             with open(path, "rb") as file:
                 data = file.read()
         except OSError as error:
-            raise Error(f"cannot run {script!r}: {error.strerror}. Check its path") from None
+            raise Error(f"cannot run {quoted(script)}: {error.strerror}. Check its path") from None
         self._lead_path(folder)
         self._set_file(path)
         magic = _bootstrap_external.MAGIC_NUMBER
@@ -199,7 +200,8 @@ def _load_compiled(script: str, data: bytes, magic: bytes) -> CodeType:
     except (EOFError, ValueError, TypeError):
         code = None
     if not isinstance(code, type(_compile.__code__)):
-        raise Error(f"cannot run {script!r}: it is damaged or for another Python. Run its source")
+        cause = "it is damaged or for another Python"
+        raise Error(f"cannot run {quoted(script)}: {cause}. Run its source")
     return code
 
 

@@ -7,6 +7,7 @@ import os
 from nvtxauto._base import flags
 from nvtxauto._base.errors import Error
 from nvtxauto._base.system import supervising
+from nvtxauto._base.text import quoted
 from nvtxauto._run import start
 from nvtxauto._tracing import member
 from nvtxauto._tracing.program import again
@@ -18,9 +19,9 @@ def main(arguments: list[str]) -> int:
     name, settings = words[0], None
     if not supervising.find_command(name):
         if not os.path.isfile(name):
-            raise Error(f"command not found: {name!r}. Check its name and PATH")
+            raise Error(f"command not found: {quoted(name)}. Check its name and PATH")
         remedy = "`nvtxauto run`" if name.endswith(".py") else supervising.HOW_TO_START
-        raise Error(f"{name!r} is not an executable command: start it with {remedy}")
+        raise Error(f"{quoted(name)} is not an executable command: start it with {remedy}")
     if not start.is_disabled(options):
         started = start.start(options, words, again("exec", ["--", *words]), in_place=False)
         if isinstance(started, int):
@@ -33,4 +34,4 @@ def main(arguments: list[str]) -> int:
         if settings:
             start.refuse(settings)
         remedy = supervising.WHY_NO_START
-        raise Error(f"cannot start {name!r}: {error.strerror}. {remedy}") from None
+        raise Error(f"cannot start {quoted(name)}: {error.strerror}. {remedy}") from None

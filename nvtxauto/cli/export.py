@@ -13,7 +13,7 @@ from nvtxauto._analysis.trace import COUNTERS, FOR_TREES, RANGES, TABLES
 from nvtxauto._base import system
 from nvtxauto._base.errors import OptionError
 from nvtxauto._base.system import terminal
-from nvtxauto._base.text import printable
+from nvtxauto._base.text import printable, quoted
 from nvtxauto._views.exports import trace as writers
 from nvtxauto._views.files import replacing
 from nvtxauto._views.terminal.progress import terminal_progress
@@ -94,7 +94,8 @@ def _format_by_suffix(output: str | None) -> str:
         if str(output).lower().endswith(suffixes):
             return name
     raise OptionError(
-        f"the name {output!r} does not tell the format. Add --to with one of {', '.join(_FORMATS)}."
+        f"the name {quoted(output)} does not tell the format. "
+        f"Add --to with one of {', '.join(_FORMATS)}."
     )
 
 

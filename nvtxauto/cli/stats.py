@@ -14,7 +14,7 @@ from nvtxauto._analysis.trace import Trace
 from nvtxauto._base import system
 from nvtxauto._base.errors import Error, OptionError, TraceError
 from nvtxauto._base.system import terminal
-from nvtxauto._base.text import command_line, printable
+from nvtxauto._base.text import command_line, printable, quoted
 from nvtxauto._views.files import replacing
 from nvtxauto._views.terminal.progress import terminal_progress
 from nvtxauto._views.terminal.table import ALIGNED, FORMATS, Format, write
@@ -250,7 +250,7 @@ def _pipe(table: Table, job: Job) -> None:
     try:
         process = subprocess.Popen(words, stdin=subprocess.PIPE)
     except OSError as error:
-        raise OptionError(f"cannot run {words[0]!r}: {error.strerror}. Check -o") from None
+        raise OptionError(f"cannot run {quoted(words[0])}: {error.strerror}. Check -o") from None
     with process:
         assert process.stdin is not None
         try:
@@ -259,4 +259,4 @@ def _pipe(table: Table, job: Job) -> None:
             if not terminal.is_broken_pipe(error):
                 raise
     if process.returncode:
-        raise Error(f"{words[0]!r} exited with status {process.returncode}")
+        raise Error(f"{quoted(words[0])} exited with status {process.returncode}")

@@ -171,3 +171,9 @@ def test_a_recursion_that_fits_untraced_fits_traced(tmp_path):
         main()
     """
     assert record(tmp_path, source).counts()["dive"] == 2 * (depth + 1)
+
+
+def test_an_unmatched_pattern_is_shown_as_it_was_typed(tmp_path):
+    said = cli("--include", r"src\a.py", "--include", "'b.*'", "-c", "0", cwd=tmp_path).stderr
+    assert r"--include 'src\a.py' matched nothing" in said
+    assert said.count("in cmd.exe, use double ones") == 1
