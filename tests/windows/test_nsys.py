@@ -36,6 +36,7 @@ class StandIn:
             "NVTXAUTO_NSYS": str(folder / "NVIDIA Corporation"),
             "STAND_IN_NSYS": subprocess.list2cmdline([sys.executable, "-IS", script]),
             "STAND_IN_FOLDER": str(folder),
+            "STAND_IN_IMPORTS": str(Path(system.PACKAGE).parent),
             "STAND_IN_RECORDER": shutil.copy(tool.RECORDER, str(target / "recorder.dll")),
         }
 

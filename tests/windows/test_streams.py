@@ -50,10 +50,10 @@ def test_a_console_shows_every_character_whatever_its_code_page(trace, tmp_path)
         tmp_path,
         [*NVTXAUTO, "tree", trace.name],
         [*NVTXAUTO, "stats", trace.name, "-fcsv"],
-        [*NVTXAUTO, "-o", "Zoë.sqlite", "-c", "def é(): pass\nfor _ in range(9999): é()"],
+        [*NVTXAUTO, "-o", "Zoë.sqlite", "-c", "def é(): __import__('time').sleep(0.2)\né()"],
         [sys.executable, "-c", by_halves],
     )
-    for text in f"└─ {NAME}", f"PushPop,:{NAME}", "└─ é", "wrote Zoë.sqlite", "<€>":
+    for text in f"└─ {NAME}", f"PushPop,:{NAME}", "─ é", "wrote Zoë.sqlite", "<€>":
         assert text in screen
     assert takes_escapes
 

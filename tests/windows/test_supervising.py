@@ -70,7 +70,8 @@ def test_every_ending_gives_its_status_the_trace_and_the_tree(tmp_path, start, b
     program(tmp_path, f"print(*os.environ, flush=True)\ntime.sleep(0.05)\n{body}")
     result = cli(*STARTS[start], "s.py", cwd=tmp_path, status=status)
     said, added = result.stderr, {*result.stdout.split()} - {*os.environ}
-    assert {name for name in added if "NVTX" in name} == {"NVTXAUTO_RUN", "NVTX_INJECTION64_PATH"}
+    expected = {"NVTXAUTO_RUN", "NVTX_INJECTION64_PATH"} - {*os.environ}
+    assert {name for name in added if "NVTX" in name} == expected
     assert works_in(tmp_path) == 100
     assert "Call path" in said and "ended abruptly" in said
     assert not list(tmp_path.rglob("*.spool"))

@@ -78,7 +78,7 @@ def collection(given):
 
 def write_report(report, since):
     """A report is SQLite behind nsys's first bytes."""
-    sys.path.insert(0, str(Path(__file__).parents[3]))
+    sys.path.insert(0, os.environ["STAND_IN_IMPORTS"])
     from nvtxauto._storage import spool
 
     trace = FOLDER / "trace.sqlite"
