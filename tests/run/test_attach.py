@@ -372,9 +372,9 @@ def test_processes_that_are_refused(tmp_path):
     with serving(tmp_path, [*MANUAL, "--window", "step:1000"]) as server:
         assert "windows of its own" in refusal(server.pid, "--window=step:1", cwd=tmp_path)
         assert "nsys cannot join" in refusal(server.pid, "--nsys", cwd=tmp_path)
-    older = "import nvtxauto._base as b, nvtxauto.cli as c, sys; c.VERSION = b.VERSION = '0.0.1'"
-    with serving(tmp_path / "2", ["-c", f"{older}; c.main()", "--capture=manual"]) as server:
-        assert "another version of nvtxauto" in refusal(server.program, cwd=tmp_path)
+        older = "import nvtxauto._base as b, nvtxauto.cli as c; b.VERSION = '0.0.1'; exit(c.main())"
+        said = python("-c", older, "attach", server.program, cwd=tmp_path, status=2).stderr
+        assert "another version of nvtxauto" in said
 
 
 @pytest.mark.only_if(not HAS_REMOTE_EXEC)
