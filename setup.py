@@ -42,9 +42,7 @@ EXTENSIONS = {
 USE_SQLITE = ("nvtxauto._native._convert", "nvtxauto._native._torch", "nvtxauto._native._trace")
 FLAGS = ["-std=c11", "-Wall", "-Wextra"]
 LINUX_FLAGS = ["-D_GNU_SOURCE", "-fvisibility=hidden", "-pthread"]
-LIBRARIES = {"linux": ["dl", "m", "rt", "pthread"], "windows": ["advapi32", "bcrypt", "ntdll"]}[
-    SYSTEM
-]
+LIBRARIES = ["advapi32", "bcrypt", "ntdll"] if WINDOWS_PYTHON else ["dl", "m", "rt", "pthread"]
 # Used where the compiler has them. Each traced call reads a thread-local variable and calls into
 # other shared objects: these save a call to __tls_get_addr and a jump through the PLT.
 FASTER_CALLS = ["-mtls-dialect=gnu2", "-fno-plt"]
