@@ -24,6 +24,7 @@ VARIABLE = "NVTXAUTO_RUN"
 ADDRESS_PREFIX = "nvtxauto-"
 BOOT = f"{system.PACKAGE}/_tracing/boot"  # on PYTHONPATH, for its `sitecustomize`
 LENGTH_BYTES = 8  # precede each message
+_DAEMON_NS = 50 * 10**6
 # Unlike json, marshal costs no import. Every Python reads its second format.
 _dumps, unpack, _new_lock = marshal.dumps, marshal.loads, _thread.RLock
 
@@ -98,8 +99,7 @@ class Channel:
 
     def __init__(self, address: str, user: int = 0) -> None:
         self._address, self._user = address, user
-        self._connection = -1
-        self._identity: object = None
+        self._connection, self._identity = -1, 0
         self._tickets = 0
         self._sending, self._asking = _new_lock(), _new_lock()
         _channels.append(self)
@@ -110,7 +110,10 @@ class Channel:
         return system.succeeds(self._send, kind, 0, *arguments)
 
     def ask(self, kind: str, *arguments: object, patience_ns: int = 0) -> Any:
-        """Send a message and return its answer, or None once patience runs out. Raises Error."""
+        """Send a message and return its answer. Raises Error.
+
+        With patience, the result is None once that runs out, or the program closes the connection.
+        """
         asking: Any = self._asking
         acquired: list[bool] = []
         try:
@@ -120,12 +123,14 @@ class Channel:
                     return None
             with asking:
                 self._tickets = ticket = self._tickets + 1
-                connection, answered = self._send(kind, ticket, *arguments), 0
+                (connection, identity), answered = self._send(kind, ticket, *arguments), 0
                 while answered != ticket:  # The wait for an earlier answer may have been given up.
-                    if not (message := system.receive(connection, patience_ns)):
+                    if not (message := system.receive(connection, patience_ns, identity)):
                         return None
                     answered, failure, result = unpack(message)
         except system.Failure as error:
+            if patience_ns and self._was_closed():
+                return None
             raise Error(f"the run has ended, or cannot be reached: {error.strerror}") from None
         finally:
             if True in acquired:
@@ -142,7 +147,7 @@ class Channel:
         """Tell whether the supervisor has hung up in order to live on as a daemon."""
         last = None
         if self._is_connected():
-            while message := system.attempt(system.receive, self._connection):
+            while message := system.attempt(system.receive, self._connection, 0, self._identity):
                 last = message
         return last == LIVES_ON[LENGTH_BYTES:]
 
@@ -150,17 +155,34 @@ class Channel:
         _channels[:] = [channel for channel in _channels if channel is not self]
         self._disconnect()
 
-    def _send(self, *fields: object) -> int:
+    def _send(self, *fields: object) -> tuple[int, int]:
+        """Return the connection that took the message, and its identity."""
+        message = pack(*fields)
         with self._sending:
-            if not self._is_connected():
-                self._connect()
-            system.send(self._connection, pack(*fields))
-            return self._connection
+            try:
+                return self._send_once(message)
+            except system.Failure:
+                if not self._was_closed():
+                    raise
+            return self._send_once(message)
+
+    def _send_once(self, message: bytes) -> tuple[int, int]:
+        if self._was_closed():
+            # A daemon that has just closed all descriptors counts on getting 0, 1 and 2 next. A new
+            # socket would hold one of them for a moment.
+            system.nap(_DAEMON_NS)
+            self._connection = -1
+        if self._connection < 0:
+            self._connect()
+        system.send(self._connection, message, self._identity)
+        return self._connection, self._identity
 
     def _is_connected(self) -> bool:
+        return system.connection_identity(self._connection) == self._identity != 0
+
+    def _was_closed(self) -> bool:
         """A daemon closes every descriptor, and the numbers go to its own files."""
-        connection = self._connection
-        return connection >= 0 and system.connection_identity(connection) == self._identity
+        return self._connection >= 0 and not self._is_connected()
 
     def _connect(self) -> None:
         connection = system.connect(self._address, self._user)

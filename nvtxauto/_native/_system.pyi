@@ -25,10 +25,16 @@ def accept(listener: int, /) -> tuple[int, int, bool]:
     """Return a connection, its process and whether to trust it, or raise OSError if none waits."""
 
 def connect(name: str, user: int = 0, /) -> int: ...
-def send(connection: int, message: bytes, /) -> None:
+def connection_identity(connection: int, /) -> int:
+    """Return what tells it from a later one of its number, or 0 if it is no connection.
+
+    Given this, `send` and `receive` raise OSError rather than use another.
+    """
+
+def send(connection: int, message: bytes, identity: int = 0, /) -> None:
     """Send a whole message. No signal handler runs meanwhile."""
 
-def receive(connection: int, patience_ns: int = 0, /) -> bytes:
+def receive(connection: int, patience_ns: int = 0, identity: int = 0, /) -> bytes:
     """Wait for a message. A signal handler's exception ends the wait, and loses nothing.
 
     So does the end of patience, if there is one. The result is empty then.

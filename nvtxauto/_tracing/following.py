@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 __builtins__ = system.UNPATCHED
 
 _PATIENCE_NS = 2 * 10**9  # with a supervisor
-_DAEMON_NS = 50 * 10**6
 _new_lock = _thread.RLock
 _lock: Any = _new_lock()
 _followers: list[Follower] = []
@@ -166,10 +165,9 @@ class Follower:
                 self._carry_out(name, order)
             except Error as error:
                 failures[name] = str(error)
-        busy = [each.channel.descriptor() for each in _followers if each._duties]
-        system.watch_connection(busy[-1] if busy else -1)
         if self._held() != before:
             self.channel.tell("obeyed", self._held(), seen, failures)
+        _watch_supervisor()
 
     def _carry_out(self, name: str, order: Order) -> None:
         spool, values, records, by_nsys = order
@@ -245,6 +243,12 @@ def _wake() -> None:
     system.ring(system.pid(), system.start_listener(_answer_ring, _come_back))
 
 
+def _watch_supervisor() -> None:
+    """Have the listener wake if the supervisor of a capture goes away."""
+    busy = [each.channel.descriptor() for each in _followers if each._duties]
+    system.watch_connection(busy[-1] if busy else -1)
+
+
 def _stop_if_idle() -> None:
     if not (_errands or any(each._is_listening for each in _followers)):
         system.stop_listener()
@@ -256,10 +260,6 @@ def _answer_ring() -> None:
             _errands.pop(0)()
         _stop_if_idle()
     for follower in list(_followers):
-        # A daemon that has just closed all descriptors counts on getting 0, 1 and 2 next. A new
-        # socket would hold one of them for a moment.
-        if follower.channel.descriptor() < 0:
-            system.nap(_DAEMON_NS)
         while not follower.catch_up():
             pass
 
@@ -296,6 +296,7 @@ def _follow_fork() -> None:
         if bequest and bequest[1].is_started:
             follower._duties[bequest[0]] = _Duty(bequest[1], is_inherited=True)
         if follower._follows_forks:
+            _watch_supervisor()  # Later, this would wake the listener while the child sets out.
             follower.listen()
         else:
             _followers.remove(follower)

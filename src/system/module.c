@@ -108,40 +108,65 @@ static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)
                  : Py_BuildValue("iiO", connection, process, is_trusted ? Py_True : Py_False);
 }
 
+static PyObject *connection_identity(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int connection;
+    if (!PyArg_ParseTuple(arguments, "i", &connection))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(na_channel_identity(connection));
+}
+
+/* The GIL must not change hands between this and the use: the program could run for long. */
+static int check_identity(int connection, uint64_t identity)
+{
+    return !identity || na_channel_identity(connection) == identity ? 0 : EBADF;
+}
+
 static PyObject *send_message(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int connection;
     const char *bytes;
     Py_ssize_t length;
-    if (!PyArg_ParseTuple(arguments, "iy#", &connection, &bytes, &length))
+    unsigned long long identity = 0;
+    if (!PyArg_ParseTuple(arguments, "iy#|K", &connection, &bytes, &length, &identity))
         return NULL;
     PyThreadState *state = PyEval_SaveThread();
-    int error = na_channel_send(connection, bytes, (size_t)length);
+    int error = check_identity(connection, identity);
+    if (!error)
+        error = na_channel_send(connection, bytes, (size_t)length);
     PyEval_RestoreThread(state);
     return error ? na_raise_errno(error) : Py_NewRef(Py_None);
+}
+
+static int receive_part(int connection, uint64_t identity, void *bytes, size_t length)
+{
+    int error = check_identity(connection, identity);
+    return error ? error : na_channel_receive(connection, bytes, length);
 }
 
 static PyObject *receive_message(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int connection, error;
     uint64_t length = 0;
-    unsigned long long patience_ns = 0, start = na_clock_monotonic_ns();
-    if (!PyArg_ParseTuple(arguments, "i|K", &connection, &patience_ns))
+    unsigned long long patience_ns = 0, identity = 0, start = na_clock_monotonic_ns();
+    if (!PyArg_ParseTuple(arguments, "i|KK", &connection, &patience_ns, &identity))
         return NULL;
     do {
         if (PyErr_CheckSignals() < 0)
             return NULL;
         PyThreadState *state = PyEval_SaveThread();
-        error = na_channel_wait(connection);
+        error = check_identity(connection, identity);
         if (!error)
-            error = na_channel_receive(connection, &length, sizeof length);
+            error = na_channel_wait(connection);
+        if (!error)
+            error = receive_part(connection, identity, &length, sizeof length);
         PyEval_RestoreThread(state);
     } while (error == EAGAIN && (!patience_ns || na_clock_monotonic_ns() - start < patience_ns));
     if (error == EAGAIN)
         return PyBytes_FromString("");
     PyObject *message =
         error ? na_raise_errno(error) : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)length);
-    if (message && (error = na_channel_receive(connection, PyBytes_AS_STRING(message), length)))
+    if (message && (error = receive_part(connection, identity, PyBytes_AS_STRING(message), length)))
         Py_SETREF(message, na_raise_errno(error));
     return message;
 }
@@ -164,6 +189,7 @@ static PyMethodDef functions[] = {
     {"accept", accept_one, METH_VARARGS, NULL},
     {"compile_program", compile_program, METH_VARARGS, NULL},
     {"connect", connect_to, METH_VARARGS, NULL},
+    {"connection_identity", connection_identity, METH_VARARGS, NULL},
     {"is_locked", is_locked, METH_VARARGS, NULL},
     {"listen", listen_at, METH_VARARGS, NULL},
     {"nap", nap, METH_VARARGS, NULL},

@@ -1,6 +1,7 @@
 """The connections between a supervisor and its processes."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -87,3 +88,28 @@ def test_a_wait_for_an_answer_keeps_no_other_thread_from_sending():
     with pytest.raises(Error, match="the run has ended"):
         own.ask("third")
     own.close()
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("step", ["send", "receive"])
+def test_a_socket_that_takes_a_connections_number_is_left_alone(served, monkeypatch, step):
+    address, server, heard = served
+    own, (near, far), plain = Channel(address), socket.socketpair(), getattr(system, step)
+    number = own.descriptor()
+    far.send(channel.pack(1, "", "the program's"))
+
+    def after_taking_it(*arguments):
+        monkeypatch.undo()
+        os.dup2(near.fileno(), number)
+        return plain(*arguments)
+
+    monkeypatch.setattr(system, step, after_taking_it)
+    assert own.ask("say", "once", patience_ns=10**6) is None
+    server.catch_up()
+    own.close()
+    os.close(number)
+    with near, far:
+        assert heard == [(os.getpid(), "once")]
+        assert near.recv(99) == channel.pack(1, "", "the program's")
+        with pytest.raises(BlockingIOError):
+            far.recv(99, socket.MSG_DONTWAIT)

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from tracing.reading import counts
 
 from support import WINDOWS, cli, write
 
@@ -93,22 +94,67 @@ def test_the_listener_stays_away_until_a_fork_has_returned(tmp_path):
 
 
 @pytest.mark.linux
-def test_a_daemon_has_time_to_open_its_streams(tmp_path):
+def test_the_listener_of_a_new_child_sleeps(tmp_path):
+    """That is when a daemon closes its descriptors, which is no news outside a capture."""
     source = """
-        import os, sys, time, nvtxauto
-        def daemon(patience):
-            sent = []
-            sys.addaudithook(lambda e, _: e == "marshal.dumps" and sent.append(time.monotonic()))
-            closed = time.monotonic()
-            os.closerange(3, 256)
-            while not sent and time.monotonic() < closed + patience: time.sleep(0.001)
-            print(sent[0] - closed >= 0.05 if sent else "asleep", flush=True)
+        import os, sys, threading, time, nvtxauto
+        asked = []
+        def hear(event, arguments):
+            if event == "marshal.dumps" and threading.get_native_id() != os.getpid():
+                asked.append(os.getpid())
+        def child(last):
+            os.closerange(3, last)
+            time.sleep(0.2)
+            print(asked.count(os.getpid()), flush=True)
             os._exit(0)
-        os.wait() if os.fork() else daemon(0.2)
+        sys.addaudithook(hear)
+        os.wait() if os.fork() else child(256)
         with nvtxauto.region("open"):
-            os.wait() if os.fork() else daemon(60)
+            os.wait() if os.fork() else child(3)
     """
-    assert output(tmp_path, source) == ["asleep", "True"]
+    assert output(tmp_path, source) == ["0", "0"]
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("step", ["", "send", "receive"])
+def test_a_daemon_has_time_to_open_its_streams_and_stays_in_the_capture(tmp_path, step):
+    """It closes its descriptors while the listener sleeps, or just before a step of a question."""
+    source = f"""
+        import os, threading, time, nvtxauto
+        from nvtxauto._base import system
+        from nvtxauto._tracing import following
+        def before_next(name, action):
+            def once(*arguments, plain=getattr(system, name)):
+                setattr(system, name, plain)
+                action()
+                return plain(*arguments)
+            setattr(system, name, once)
+        def close():
+            closed = time.monotonic()
+            def connects():
+                print(time.monotonic() - closed >= 0.05, flush=True)
+                is_back.set()
+            before_next("connect", connects)
+            os.closerange(3, 256)
+            for _ in range(20): os.open(os.devnull, os.O_RDONLY)
+        def late(): pass
+        with nvtxauto.region("open"):
+            if os.fork() == 0:
+                is_back = threading.Event()
+                if {step!r}:
+                    before_next({step!r}, close)
+                    following._wake()
+                else:
+                    close()
+                is_back.wait(60)
+                with following._lock:
+                    late()
+                os._exit(0)
+            os.wait()
+    """
+    assert output(tmp_path, source) == ["True"]
+    [trace] = tmp_path.glob("out/**/open.sqlite")
+    assert counts(trace, "late") == {"late": 1}
 
 
 @pytest.mark.linux

@@ -101,6 +101,7 @@ _AS_IT_IS = getattr(core, "O_NOFOLLOW", 0) | getattr(core, "O_NONBLOCK", 0) | _B
 compile_program = _system.compile_program
 listen, accept, connect = bound(_system.listen), bound(_system.accept), bound(_system.connect)
 send, receive = bound(_system.send), bound(_system.receive)
+connection_identity = _system.connection_identity
 start_listener, stop_listener, ring = _system.start_listener, _system.stop_listener, _system.ring
 listener_before_fork, listener_after_fork = (
     _system.listener_before_fork,
@@ -196,9 +197,9 @@ def die_at_interrupt() -> None:
 # Files
 
 
-def identity(file: str | int) -> tuple[int, int] | None:
-    """Return what tells the file of a path or descriptor from all others, if there is one."""
-    status = attempt(_stat, file)
+def identity(path: str) -> tuple[int, int] | None:
+    """Return what tells a file from all others, if there is one."""
+    status = attempt(_stat, path)
     return status and (status.st_dev, status.st_ino)
 
 

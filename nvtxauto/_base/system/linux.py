@@ -18,7 +18,6 @@ from nvtxauto._base.system.common import (
     contents_of,
     decode,
     encode,
-    identity,
     is_taken,
     kind_of,
     link_target,
@@ -63,7 +62,7 @@ _at_fork, _pipe = posix.register_at_fork, bound(posix.pipe)
 is_alive, begin_relay = _system.is_alive, _system.begin_relay
 release_inheritance, pass_on = _system.release_inheritance, _system.pass_on
 own_user = bound(posix.geteuid)
-disconnect, connection_identity = close, identity
+disconnect = close
 
 
 def variable(name: str) -> str | None:

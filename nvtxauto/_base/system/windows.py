@@ -110,11 +110,6 @@ def own_user() -> int:
     return -1
 
 
-def connection_identity(connection: int) -> object:
-    """A connection is a handle and no descriptor, so a program that closes all those leaves it."""
-    return connection
-
-
 # Files
 
 

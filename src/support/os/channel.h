@@ -8,6 +8,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 int na_channel_listen(const char *name, int *listener);
 
@@ -15,6 +16,10 @@ int na_channel_listen(const char *name, int *listener);
  * process is root. The second also trusts `user`, and does not wait to be accepted. */
 int na_channel_accept(int listener, int *connection, int *process, bool *is_trusted);
 int na_channel_connect(const char *name, unsigned user, int *connection);
+
+/* A program may close our descriptor, and get its number for a socket of its own. This tells the
+ * two apart. It is 0 for what cannot be a connection. */
+uint64_t na_channel_identity(int connection);
 
 /* Both move all the bytes, also across signals. A closed peer is an error, and raises no signal. */
 int na_channel_send(int connection, const void *bytes, size_t length);

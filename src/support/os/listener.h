@@ -14,7 +14,7 @@
 
 /* Starts the thread unless there is one. Returns its id, or 0 if none can be had.
  *
- * It calls `answer` after a ring, and soon after the peer of `connection` has gone, unless that is
+ * It calls `answer` after a ring, and soon after either end has closed `connection`, unless that is
  * -1. Rings that come meanwhile count as one. While an answer lasts, a second thread calls `urge`,
  * ever less often, and never during a fork. */
 int na_listener_start(void (*answer)(void), void (*urge)(void));

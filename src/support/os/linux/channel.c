@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -71,6 +72,12 @@ int na_channel_connect(const char *name, unsigned user, int *connection)
         return 0;
     close(*connection);
     return EACCES;
+}
+
+uint64_t na_channel_identity(int connection)
+{
+    struct stat status;
+    return fstat(connection, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 int na_channel_send(int connection, const void *bytes, size_t length)

@@ -1,5 +1,6 @@
 #include "support/os/listener.h"
 
+#include "support/os/channel.h"
 #include "support/os/clock.h"
 #include "support/os/threads.h"
 
@@ -26,6 +27,7 @@ enum {
 
 static _Atomic int listener; /* a thread goes on for as long as this is its id */
 static _Atomic int watched = -1;
+static _Atomic uint64_t watched_identity;
 static void (*answer_ring)(void), (*urge_on)(void);
 static na_os_mutex urging;
 static _Atomic int answers; /* that are under way: one that was told to stop may still be at it */
@@ -51,8 +53,11 @@ static bool wait_for_news(void)
             signal_thread(getpid(), getpid(), RING);
         return true;
     }
-    /* Asked for no event, poll still reports a hang-up, and a descriptor that has been closed. */
-    return poll(&(struct pollfd){.fd = watched}, 1, 0) > 0;
+    int connection = watched;
+    if (connection >= 0 && na_channel_identity(connection) != watched_identity)
+        return true;
+    /* Asked for no event, poll still reports a hang-up. */
+    return poll(&(struct pollfd){.fd = connection}, 1, 0) > 0;
 }
 
 static void *keep_urging(void *is_done)
@@ -141,6 +146,7 @@ int na_listener_start(void (*answer)(void), void (*urge)(void))
 void na_listener_watch(int connection)
 {
     int thread = listener;
+    watched_identity = na_channel_identity(connection);
     /* A listener that waits without a timeout must wake, to begin watching. */
     if (atomic_exchange(&watched, connection) < 0 && connection >= 0 && thread &&
         thread != (int)na_os_thread_id())

@@ -206,6 +206,12 @@ int na_channel_connect(const char *name, unsigned user, int *connection)
     return error;
 }
 
+/* A connection is a handle and no descriptor, so a program that closes all those leaves it. */
+uint64_t na_channel_identity(int connection)
+{
+    return connection > 0 ? (uint64_t)connection : 0;
+}
+
 static int transfer_all(int connection, char *bytes, size_t length, bool is_write)
 {
     int error = 0;
