@@ -147,14 +147,32 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="nvtxauto-", ignore_cleanup_errors=True)
 
 
+def _run(words: list[str], environment: dict[str, str], folder: str) -> tuple[int, str, str]:
+    """Return a command's status, output and errors, or raise TimeoutExpired."""
+    # Not pipes: a descendant that holds one open could make the wait outlast the timeout.
+    out, err = Path(folder, "stdout"), Path(folder, "stderr")
+    with out.open("wb") as stdout, err.open("wb") as stderr:
+        status = subprocess.call(
+            words,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            env=environment,
+            timeout=_PATIENCE_SECONDS,
+        )
+    return status, command.text_of(out.read_bytes()), command.text_of(err.read_bytes())
+
+
 def _version_of(nsys: str) -> str:
     """The folder is private, because nsys deletes the sessions that other versions keep there."""
     try:
         with _scratch() as folder:
-            found = re.search(r"\d+\.\d+\.\d+", command.call(nsys, "--version", folder=folder))
-    except (Error, OSError):
+            environment = tool.unprofiled_environment() | {"TMPDIR": folder}
+            status, out, err = _run([nsys, "--version"], environment, folder)
+    except (OSError, subprocess.TimeoutExpired):
         return ""
-    return found[0] if found else ""
+    found = re.search(r"\d+\.\d+\.\d+", f"{out}\n{err}")
+    return found[0] if found and status == 0 else ""
 
 
 def _driver() -> Finding:
@@ -180,21 +198,12 @@ def _round_trip(flags: list[str]) -> str:
     with _scratch() as folder:
         trace = os.path.join(folder, "probe.sqlite")
         options = [*flags, "--no-config", "-q", "-o", trace.replace("%", "%%")]
-        # Not pipes: a descendant that holds one open could make the wait outlast the timeout.
-        out, err = Path(folder, "stdout"), Path(folder, "stderr")
-        with out.open("wb") as stdout, err.open("wb") as stderr:
-            status = subprocess.call(
-                [sys.executable, "-m", "nvtxauto", *options, "-c", _PROBE],
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env=environment,
-                timeout=_PATIENCE_SECONDS,
-            )
-        said = " ".join(command.text_of(err.read_bytes()).splitlines()[-3:])
+        words = [sys.executable, "-m", "nvtxauto", *options, "-c", _PROBE]
+        status, out, err = _run(words, environment, folder)
+        said = " ".join(err.splitlines()[-3:])
         if status != 0 or not os.path.exists(trace):
             raise Error(said or f"exit status {status}, and no trace")
-        if (prefix := command.text_of(out.read_bytes()).strip()) != ascii(sys.prefix):
+        if (prefix := out.strip()) != ascii(sys.prefix):
             raise Error(f"the program printed {prefix or 'nothing'}, not this environment's path")
         calls = sum(node.calls for node in load(trace).tree().find("probe"))
     if calls != _CALLS:

@@ -1,5 +1,6 @@
 import sys
 
+from nvtxauto.cli.doctor import _version_of
 from support import cli, find_nsys, python, write
 
 
@@ -31,6 +32,13 @@ def test_another_clock_gets_none_either(tmp_path, with_nsys):
     program = "from nvtxauto.cli.doctor import _nsys; print(*zip(range(2), _nsys()))"
     said = python("-c", program, cwd=tmp_path, env={**with_nsys, "NVTXAUTO_CLOCK": "monotonic"})
     assert "not used" in said.stdout and "the CPU's counter" in said.stdout
+
+
+def test_an_nsys_that_hangs_has_no_version(tmp_path, monkeypatch):
+    stuck = write(tmp_path / "nsys", "#!/bin/sh\nsleep 5\necho 2030.1.0\n")
+    stuck.chmod(0o755)
+    monkeypatch.setattr("nvtxauto.cli.doctor._PATIENCE_SECONDS", 0.1)
+    assert _version_of(str(stuck)) == ""
 
 
 def test_problems_come_with_remedies(tmp_path):
