@@ -85,7 +85,7 @@ def reports_named(stem: str) -> dict[str, int]:
     folder, name = system.split(stem)
     pattern = re.compile(rf"{re.escape(name)}(\.\d+)?\.nsys-rep")
     names = filter(pattern.fullmatch, system.attempt(system.names_in, folder) or [])
-    paths = [f"{folder.rstrip('/')}/{name}" for name in names]
+    paths = [system.join(folder, name) for name in names]
     return {path: os.lstat(path).st_mtime_ns for path in paths}
 
 

@@ -148,10 +148,6 @@ def _listed(spool: StrPath) -> list[str]:
     return system.attempt(system.names_in, spool) or []
 
 
-def _inside(folder: StrPath, name: str) -> str:
-    return f"{system.plain_path(str(folder)).rstrip('/')}/{name}"
-
-
 def has_logs(spool: StrPath) -> bool:
     return any(name.endswith(LOG) for name in _listed(spool))
 
@@ -178,7 +174,7 @@ def example_inside(folder: str, *suffixes: str) -> str:
     """Return ", such as PATH" for a message, if the folder has a file or spool of that kind."""
 
     def inside(parent: str) -> list[str]:
-        return [_inside(parent, name) for name in _listed(parent) if name[0] != "."]
+        return [system.join(parent, name) for name in _listed(parent) if name[0] != "."]
 
     for paths in inside(folder), [path for each in inside(folder) for path in inside(each)]:
         for suffix in suffixes:
@@ -266,7 +262,7 @@ def _names(spool: StrPath) -> list[str]:
 def _write(
     spools: Sequence[StrPath], path: str, progress: Progress | None, final: bool
 ) -> Conversion:
-    files = [_inside(spool, name) for spool in spools for name in _names(spool)]
+    files = [system.join(spool, name) for spool in spools for name in _names(spool)]
     logs = [file for file in files if file.endswith(LOG)]
     try:
         results = system.bound(load_converter().convert)(
@@ -313,7 +309,7 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
     paths = [path for path, is_spent in known.items() if is_spent]
     for spool in spools:
         for name in _listed(spool):
-            path = _inside(spool, name)
+            path = system.join(spool, name)
             # A process that was forked during the conversion has files that it did not see.
             is_late = final and name.endswith((LOG, _BUFFERS)) and path not in known
             is_running = name.startswith(tuple(f"{pid}-" for pid in conversion.running))

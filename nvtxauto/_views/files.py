@@ -24,7 +24,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     if not special and (obstacle := system.obstacle_to_writing(path)):
         raise TraceError(f"cannot write {path}: {obstacle}.")
     target = system.real_path(path)
-    draft = f"{system.split(target)[0].rstrip('/')}/.nvtxauto-{system.random_word()[:12]}"
+    draft = system.join(system.split(target)[0], f".nvtxauto-{system.random_word()[:12]}")
     try:
         with open(system.openable(path if special else draft), "wb") as file:
             yield file

@@ -30,6 +30,11 @@ LIBRARY = plain_path(getattr(os, "__file__", None) or "").rpartition("/")[0]
 _PYTHON = sys.executable or ""
 
 
+def join(folder: str | os.PathLike[str], name: str) -> str:
+    """The folder is text or a Path, and may be a root."""
+    return f"{plain_path(str(folder)).rstrip('/')}/{name}"
+
+
 def make_folders(path: str) -> None:
     """Make a folder and its parents, unless another process or an earlier call has."""
     parent, name = split(path.rstrip("/"))
