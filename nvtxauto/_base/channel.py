@@ -18,12 +18,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    Connection = tuple[int, int]  # a descriptor, and its `system.connection_identity`
+
 __builtins__ = system.UNPATCHED
 
 VARIABLE = "NVTXAUTO_RUN"
 ADDRESS_PREFIX = "nvtxauto-"
 BOOT = f"{system.PACKAGE}/_tracing/boot"  # on PYTHONPATH, for its `sitecustomize`
 LENGTH_BYTES = 8  # precede each message
+NO_CONNECTION = (-1, 0)
 _DAEMON_NS = 50 * 10**6
 # Unlike json, marshal costs no import. Every Python reads its second format.
 _dumps, unpack, _new_lock = marshal.dumps, marshal.loads, _thread.RLock
@@ -99,7 +102,7 @@ class Channel:
 
     def __init__(self, address: str, user: int = 0) -> None:
         self._address, self._user = address, user
-        self._connection, self._identity = -1, 0
+        self.connection: Connection = NO_CONNECTION  # which the program may have closed
         self._tickets = 0
         self._sending, self._asking = _new_lock(), _new_lock()
         _channels.append(self)
@@ -116,6 +119,7 @@ class Channel:
         """
         asking: Any = self._asking
         acquired: list[bool] = []
+        used = NO_CONNECTION
         try:
             if patience_ns:  # One call, so no signal handler comes between taking and noting it.
                 acquired.extend(map(asking.acquire, [True], [patience_ns / 1e9]))
@@ -123,13 +127,14 @@ class Channel:
                     return None
             with asking:
                 self._tickets = ticket = self._tickets + 1
-                (connection, identity), answered = self._send(kind, ticket, *arguments), 0
+                descriptor, identity = used = self._send(kind, ticket, *arguments)
+                answered = 0
                 while answered != ticket:  # The wait for an earlier answer may have been given up.
-                    if not (message := system.receive(connection, patience_ns, identity)):
+                    if not (message := system.receive(descriptor, patience_ns, identity)):
                         return None
                     answered, failure, result = unpack(message)
         except system.Failure as error:
-            if patience_ns and self._was_closed():
+            if patience_ns and (_was_closed(used) or _was_closed(self.connection)):
                 return None
             raise Error(f"the run has ended, or cannot be reached: {error.strerror}") from None
         finally:
@@ -141,13 +146,14 @@ class Channel:
 
     def descriptor(self) -> int:
         """Return -1 if there is no connection."""
-        return self._connection if self._is_connected() else -1
+        connection = self.connection
+        return -1 if _was_closed(connection) else connection[0]
 
     def wait_until_closed(self) -> bool:
         """Tell whether the supervisor has hung up in order to live on as a daemon."""
-        last = None
-        if self._is_connected():
-            while message := system.attempt(system.receive, self._connection, 0, self._identity):
+        last, (descriptor, identity) = None, self.connection
+        if descriptor >= 0:
+            while message := system.attempt(system.receive, descriptor, 0, identity):
                 last = message
         return last == LIVES_ON[LENGTH_BYTES:]
 
@@ -155,43 +161,45 @@ class Channel:
         _channels[:] = [channel for channel in _channels if channel is not self]
         self._disconnect()
 
-    def _send(self, *fields: object) -> tuple[int, int]:
-        """Return the connection that took the message, and its identity."""
+    def _send(self, *fields: object) -> Connection:
+        """Return the connection that took the message."""
         message = pack(*fields)
         with self._sending:
             try:
                 return self._send_once(message)
             except system.Failure:
-                if not self._was_closed():
+                if not _was_closed(self.connection):
                     raise
             return self._send_once(message)
 
-    def _send_once(self, message: bytes) -> tuple[int, int]:
-        if self._was_closed():
+    def _send_once(self, message: bytes) -> Connection:
+        if _was_closed(self.connection):
             # A daemon that has just closed all descriptors counts on getting 0, 1 and 2 next. A new
             # socket would hold one of them for a moment.
             system.nap(_DAEMON_NS)
-            self._connection = -1
-        if self._connection < 0:
+        if self.descriptor() < 0:  # A signal handler may have connected meanwhile.
             self._connect()
-        system.send(self._connection, message, self._identity)
-        return self._connection, self._identity
-
-    def _is_connected(self) -> bool:
-        return system.connection_identity(self._connection) == self._identity != 0
-
-    def _was_closed(self) -> bool:
-        """A daemon closes every descriptor, and the numbers go to its own files."""
-        return self._connection >= 0 and not self._is_connected()
+        descriptor, identity = connection = self.connection
+        system.send(descriptor, message, identity)
+        return connection
 
     def _connect(self) -> None:
-        connection = system.connect(self._address, self._user)
-        self._connection, self._identity = connection, system.connection_identity(connection)
+        try:
+            self.connection = system.connect(self._address, self._user)
+        except system.Failure:
+            self.connection = NO_CONNECTION
+            raise
 
     def _disconnect(self) -> None:
-        was_connected, connection, self._connection = self._is_connected(), self._connection, -1
-        if was_connected:
-            system.disconnect(connection)
+        descriptor, self.connection = self.descriptor(), NO_CONNECTION
+        if descriptor >= 0:
+            system.disconnect(descriptor)
+
+
+def _was_closed(connection: Connection) -> bool:
+    """A daemon closes every descriptor, and the numbers go to its own files."""
+    descriptor, identity = connection
+    return system.connection_identity(descriptor) != identity
 
 
 _channels: list[Channel] = []

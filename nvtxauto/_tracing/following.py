@@ -11,6 +11,7 @@ from __future__ import annotations
 import _thread
 
 from nvtxauto._base import system
+from nvtxauto._base.channel import NO_CONNECTION, Channel
 from nvtxauto._base.errors import Error
 from nvtxauto._base.options import Options, window_name
 from nvtxauto._native import _hook
@@ -21,8 +22,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-    from nvtxauto._base.channel import Channel
 
     # A spool, options, whether to record now, and whether nsys holds the capture.
     Order = tuple[str, dict[str, Any], bool, bool]
@@ -244,9 +243,9 @@ def _wake() -> None:
 
 
 def _watch_supervisor() -> None:
-    """Have the listener wake if the supervisor of a capture goes away."""
-    busy = [each.channel.descriptor() for each in _followers if each._duties]
-    system.watch_connection(busy[-1] if busy else -1)
+    """Have the listener wake if the connection to the supervisor of a capture is lost."""
+    busy = [each.channel.connection for each in _followers if each._duties]
+    system.watch_connection(*(busy[-1] if busy else NO_CONNECTION))
 
 
 def _stop_if_idle() -> None:

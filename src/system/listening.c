@@ -97,9 +97,10 @@ static PyObject *stop_listener(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 static PyObject *watch_connection(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     int connection;
-    if (!PyArg_ParseTuple(arguments, "i", &connection))
+    unsigned long long identity;
+    if (!PyArg_ParseTuple(arguments, "iK", &connection, &identity))
         return NULL;
-    na_listener_watch(connection);
+    na_listener_watch(connection, identity);
     Py_RETURN_NONE;
 }
 

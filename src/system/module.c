@@ -93,8 +93,10 @@ static PyObject *connect_to(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     PyThreadState *state = PyEval_SaveThread();
     int error = na_channel_connect(name, user, &descriptor);
+    unsigned long long identity = error ? 0 : na_channel_identity(descriptor);
     PyEval_RestoreThread(state);
-    return error ? na_raise_errno(error) : PyLong_FromLong(descriptor);
+    return identity ? Py_BuildValue("iK", descriptor, identity)
+                    : na_raise_errno(error ? error : EBADF);
 }
 
 static PyObject *accept_one(PyObject *Py_UNUSED(module), PyObject *arguments)

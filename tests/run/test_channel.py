@@ -113,3 +113,45 @@ def test_a_socket_that_takes_a_connections_number_is_left_alone(served, monkeypa
         assert near.recv(99) == channel.pack(1, "", "the program's")
         with pytest.raises(BlockingIOError):
             far.recv(99, socket.MSG_DONTWAIT)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("step", ["nap", "receive"])
+def test_another_sender_may_be_the_first_to_connect_again(served, monkeypatch, step):
+    """It is a signal handler during the pause, or another thread during a question."""
+    address, server, heard = served
+    own, plain = Channel(address), getattr(system, step)
+
+    def after_another(*arguments):
+        monkeypatch.undo()
+        if step == "receive":
+            os.close(own.descriptor())
+        assert own.tell("say", "other")
+        return plain(*arguments)
+
+    if step == "nap":
+        os.close(own.descriptor())
+    monkeypatch.setattr(system, step, after_another)
+    assert own.ask("say", "own", patience_ns=10**6) is None
+    own.close()
+    server.catch_up()
+    assert sorted(word for _, word in heard) == ["other", "own"]
+    assert not server.connections
+
+
+@pytest.mark.linux
+def test_a_socket_that_takes_a_new_connections_number_is_not_adopted(served, monkeypatch):
+    near, far = socket.socketpair()
+    plain, numbers = system.connect, []
+
+    def and_lose_it(*arguments):
+        made = plain(*arguments)
+        numbers.append(os.dup2(near.fileno(), made[0]))
+        return made
+
+    monkeypatch.setattr(system, "connect", and_lose_it)
+    own = Channel(served[0])
+    with near, far:
+        assert own.descriptor() == -1
+        own.close()
+        os.close(*numbers)  # It is still open.

@@ -116,9 +116,9 @@ def test_the_listener_of_a_new_child_sleeps(tmp_path):
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("step", ["", "send", "receive"])
+@pytest.mark.parametrize("step", ["", "send", "receive", "watch_connection"])
 def test_a_daemon_has_time_to_open_its_streams_and_stays_in_the_capture(tmp_path, step):
-    """It closes its descriptors while the listener sleeps, or just before a step of a question."""
+    """It closes its descriptors while the listener sleeps, or just before one of its steps."""
     source = f"""
         import os, threading, time, nvtxauto
         from nvtxauto._base import system

@@ -19,7 +19,7 @@ from support import python, write
 def connected():
     """A listener, a client's end of a connection, and the server's."""
     address, listener = channel.listen()
-    ends = listener, system.connect(address), system.accept(listener)[0]
+    ends = listener, system.connect(address)[0], system.accept(listener)[0]
     yield ends
     for each in ends:
         system.disconnect(each)

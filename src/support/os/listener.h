@@ -18,8 +18,8 @@
  * -1. Rings that come meanwhile count as one. While an answer lasts, a second thread calls `urge`,
  * ever less often, and never during a fork. */
 int na_listener_start(void (*answer)(void), void (*urge)(void));
-bool na_listener_is_answering(void); /* on another thread than the caller's */
-void na_listener_watch(int connection);
+bool na_listener_is_answering(void);                       /* on another thread than the caller's */
+void na_listener_watch(int connection, uint64_t identity); /* as na_channel_identity gave it */
 
 /* Ends the thread, and waits until the system no longer counts it, but not beyond `patience_ns`.
  * A ring may be lost. Returns the id that it had, or 0. `answer` may call this too. */

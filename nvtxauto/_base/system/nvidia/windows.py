@@ -148,7 +148,7 @@ def _copy(process: int, handle: int | None) -> int:
 def be_parent(address: str) -> None:
     """The program dies with this process, which ends when the link is closed."""
     try:
-        link = system.connect(address)
+        link, _ = system.connect(address)
         command, folder, *inheritance = unpack(system.receive(link))
         _take_inheritance(*inheritance)
         os.chdir(folder)

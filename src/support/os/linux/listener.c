@@ -143,10 +143,10 @@ int na_listener_start(void (*answer)(void), void (*urge)(void))
     return listener;
 }
 
-void na_listener_watch(int connection)
+void na_listener_watch(int connection, uint64_t identity)
 {
     int thread = listener;
-    watched_identity = na_channel_identity(connection);
+    watched_identity = identity;
     /* A listener that waits without a timeout must wake, to begin watching. */
     if (atomic_exchange(&watched, connection) < 0 && connection >= 0 && thread &&
         thread != (int)na_os_thread_id())

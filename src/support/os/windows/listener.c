@@ -108,8 +108,9 @@ int na_listener_start(void (*answer)(void), void (*urge)(void))
     return listener;
 }
 
-void na_listener_watch(int connection)
+void na_listener_watch(int connection, uint64_t identity)
 {
+    (void)identity; /* The program does not close a handle of ours. */
     int thread = listener;
     /* A listener that waits without a timeout must wake, to begin watching. */
     if (atomic_exchange(&watched, connection) < 0 && connection >= 0 && thread &&
