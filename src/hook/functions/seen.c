@@ -2,6 +2,7 @@
 
 #include "hook/delivery/facts.h"
 #include "hook/functions/sites.h"
+#include "support/binding.h"
 #include "support/vector.h"
 
 /* Strings are gathered under a lock, where Python objects cannot be made. */
@@ -27,9 +28,7 @@ static PyObject *into_list(const texts *all)
     for (size_t at = 0, length; list && at < all->length; at += length + 1) {
         length = strlen(all->bytes + at);
         PyObject *text = PyUnicode_DecodeUTF8(all->bytes + at, (Py_ssize_t)length, "replace");
-        if (!text || PyList_Append(list, text) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(text);
+        na_python_append(&list, text);
     }
     free(all->bytes);
     return list;

@@ -4,8 +4,7 @@
 #ifndef NA_OS_BINDING_H
 #define NA_OS_BINDING_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "support/binding.h" /* Python.h comes before any system header */
 
 /* Adds those that _system.pyi lists for this system. Returns -1 with an exception set. */
 int na_os_add_functions(PyObject *module);

@@ -9,8 +9,7 @@
 #ifndef NA_BINDING_H
 #define NA_BINDING_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "support/binding.h" /* Python.h comes before any system header */
 
 #include "support/os/threads.h"
 #include "trace/model/job.h"
@@ -80,15 +79,6 @@ static inline PyObject *na_python_text(const na_trace *trace, na_string string)
 static inline PyObject *na_python_bytes(const void *items, size_t count, size_t size)
 {
     return PyBytes_FromStringAndSize(count ? items : "", (Py_ssize_t)(count * size));
-}
-
-/* Appends `item` and drops the reference to it. If either is NULL, or if that fails, it clears
- * the list. */
-static inline void na_python_append(PyObject **list, PyObject *item)
-{
-    if (*list && (!item || PyList_Append(*list, item) < 0))
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
 }
 
 #endif

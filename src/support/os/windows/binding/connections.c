@@ -21,14 +21,9 @@ static PyObject *those_ready(const int *descriptors, bool *are_ready, size_t cou
     if (PyErr_Occurred())
         return NULL;
     PyObject *found = error ? na_raise_errno(error) : PyList_New(0);
-    for (size_t at = 0; found && at < count; at++) {
-        if (!are_ready[at])
-            continue;
-        PyObject *number = PyLong_FromLong(descriptors[at]);
-        if (!number || PyList_Append(found, number) < 0)
-            Py_CLEAR(found);
-        Py_XDECREF(number);
-    }
+    for (size_t at = 0; found && at < count; at++)
+        if (are_ready[at])
+            na_python_append(&found, PyLong_FromLong(descriptors[at]));
     return found;
 }
 

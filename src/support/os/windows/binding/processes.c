@@ -88,14 +88,6 @@ static PyObject *parameters_of(PyObject *Py_UNUSED(module), PyObject *id)
     return look_at(id, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_VM_READ, parameters);
 }
 
-/* Takes over `item`. Clears the list if that fails. */
-static void append(PyObject **list, PyObject *item)
-{
-    if (!item || PyList_Append(*list, item) < 0)
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
-
 static PyObject *libraries(HANDLE process)
 {
     HMODULE all[MOST_LIBRARIES] = {0};
@@ -104,7 +96,7 @@ static PyObject *libraries(HANDLE process)
     for (size_t at = 0; paths && at < MOST_LIBRARIES && all[at]; at++) {
         wchar_t path[4 * MAX_PATH];
         DWORD length = GetModuleFileNameExW(process, all[at], path, NA_COUNT(path));
-        append(&paths, PyUnicode_FromWideChar(path, length));
+        na_python_append(&paths, PyUnicode_FromWideChar(path, length));
     }
     return paths;
 }
@@ -123,7 +115,7 @@ static PyObject *all_processes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     PROCESSENTRY32W each = {.dwSize = sizeof each};
     for (BOOL has = Process32FirstW(snapshot, &each); has && found;
          has = Process32NextW(snapshot, &each))
-        append(&found, Py_BuildValue("kk", each.th32ProcessID, each.th32ParentProcessID));
+        na_python_append(&found, Py_BuildValue("kk", each.th32ProcessID, each.th32ParentProcessID));
     CloseHandle(snapshot);
     return found;
 }
