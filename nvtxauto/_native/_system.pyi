@@ -60,6 +60,16 @@ def compile_program(source: str | bytes, name: str, /) -> CodeType:
 def shield_fork_handler(handler: Callable[[], object], /) -> Callable[[], None]:
     """Signals wait for the handler, and what their handlers raise comes after `os.fork`."""
 
+def add_child_handler(handler: Callable[[], object], /) -> None: ...
+def follow_fork() -> None:
+    """In a forked child, run those handlers unless they have run, or wait for the thread that does.
+
+    They are shielded in the same way. Inside one of them, this does nothing.
+    """
+
+def has_followed_fork() -> bool:
+    """Tell whether all those handlers have finished, or there has been no fork."""
+
 def watch_calls(
     function: object,
     before: Callable[[tuple[Any, ...], Any], object] | None,

@@ -113,6 +113,7 @@ class Run:
 
         A process that is about to exit does not wait: the supervisor writes that trace later.
         """
+        system.follow_fork()
         self.is_finished = True
         regions.runs[:] = [run for run in regions.runs if run is not self]
         with _changing:
@@ -204,6 +205,7 @@ class Run:
                 await self._unawaited.pop(0)
 
     def _open_window(self, index: int) -> None:
+        system.follow_fork()
         window = following.Window(self.options.window[index])
         name = window.name
         with _Guard(f"--window {name!r} was not captured", self):
@@ -362,6 +364,7 @@ class Block:
     """One pass through a region or window. Without a `run` it is only its range."""
 
     def __init__(self, run: Run | None, request: dict[str, Any], own_range: Any) -> None:
+        system.follow_fork()
         self._run, self.request, self._range = run, request, own_range
         self.caller = _caller()
         self.capture: Capture | None = None
@@ -391,6 +394,7 @@ class Block:
 
     def exit(self) -> None:
         try:
+            system.follow_fork()
             capture = self.capture
             context = capture.run.cuda_context() if capture else 0
             if capture:
@@ -403,6 +407,7 @@ class Block:
             capture.run.deliver(ended)
 
     async def exit_async(self) -> None:
+        system.follow_fork()
         if (capture := self.capture) is None:
             return self.exit()
         run, context = capture.run, capture.run.cuda_context()

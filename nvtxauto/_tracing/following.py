@@ -192,6 +192,7 @@ class Follower:
                 duty.tracer.start()
 
     def _open_window(self, name: str, index: int) -> None:
+        system.follow_fork()
         try:
             self.channel.ask("window-opens", index)
         except Error:
@@ -206,6 +207,7 @@ class Follower:
                     window.state_first_call()
 
     def _close_window(self, name: str, index: int) -> None:
+        system.follow_fork()
         with _lock:
             if (duty := self._duties.get(name)) and (window := duty.windows.pop(index, None)):
                 window.__exit__()
@@ -227,12 +229,14 @@ def is_free() -> bool:
 
 
 def end_all() -> None:
+    system.follow_fork()
     for follower in list(_followers):
         follower.end()
 
 
 def on_listener(errand: Callable[[], object]) -> None:
     """Have the listener do something soon. Unlike a thread of Python's, it is sure of a turn."""
+    system.follow_fork()
     with _lock:
         _errands.append(errand)
         _wake()
@@ -254,6 +258,7 @@ def _stop_if_idle() -> None:
 
 
 def _answer_ring() -> None:
+    system.follow_fork()
     with _lock:
         while _errands:
             _errands.pop(0)()
@@ -265,6 +270,8 @@ def _answer_ring() -> None:
 
 def _come_back() -> None:
     """The listener has stepped aside for a fork."""
+    if not system.has_followed_fork():
+        return  # This call was the parent's. The child's handlers start its own listener.
     try:
         _report_listeners()
     except BaseException:

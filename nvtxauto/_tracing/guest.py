@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import sys
+from _thread import start_new_thread
 
 from nvtxauto._base import VERSION, processes, system
 from nvtxauto._base.channel import Channel
@@ -113,4 +114,9 @@ atexit.register(following.end_all)
 
 def invite(address: str) -> None:  # The script takes this name as the sign that all has loaded.
     """Follow the supervisor at `address` until it has no more orders."""
-    following.on_listener(lambda: _enter(address))
+    if system.has_followed_fork():
+        return following.on_listener(lambda: _enter(address))
+    try:  # The script may have interrupted one of our own handlers of the fork.
+        start_new_thread(following.on_listener, (lambda: _enter(address),))
+    except RuntimeError:
+        pass  # The visitor says that this process did not answer.

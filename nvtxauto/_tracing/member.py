@@ -72,6 +72,7 @@ def join_parent() -> None:
 def leave() -> None:
     """Leave the run that this process was started in, because it starts one of its own."""
     global _member
+    system.follow_fork()
     if _member:
         _member.end()
         if _member.channel:
@@ -247,6 +248,7 @@ class _Member:
         if self is not _member:
             return
         try:
+            system.follow_fork()
             self.end()
             if self.channel and self._settings.is_detached and system.pid() == self._settings.first:
                 start.finish_detached(self.channel)

@@ -177,6 +177,7 @@ class _Call:
     """The run of one call. Unless it is part of another run, it gets a supervisor of its own."""
 
     def __init__(self, options: Options, request: dict[str, Any], on_region: Callbacks) -> None:
+        system.follow_fork()
         self._outer_context = regions.run_of_context.get()
         self._run: Run | None = None
         if following.is_free() or any(run.directory for run in regions.runs):

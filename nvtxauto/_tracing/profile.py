@@ -180,6 +180,7 @@ class Profile:
 
     def _locked(self) -> _thread.RLock:
         """Return the lock. A forked child needs its own: the holder may not have come along."""
+        system.follow_fork()
         if self._pid != system.pid():
             self._pid, self._lock = system.pid(), _new_lock()
         return self._lock

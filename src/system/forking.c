@@ -4,8 +4,11 @@
 #include "support/os/signals.h"
 #include "support/os/threads.h"
 
+#include <stdatomic.h>
+
 enum {
-    PATIENCE_NS = 200000000 /* C code that forks may never return to its caller */
+    PATIENCE_NS = 200000000, /* C code that forks may never return to its caller */
+    WAIT_STEP_NS = 100000,
 };
 
 /* Only the main thread uses these. */
@@ -55,29 +58,115 @@ static void run_signal_handlers(void)
     }
 }
 
-static PyObject *call_shielded(PyObject *handler, PyObject *Py_UNUSED(nothing))
+static void shield(void (*work)(PyObject *), PyObject *argument)
 {
-    if (!na_os_thread_is_main())
-        return PyObject_CallNoArgs(handler);
+    if (!na_os_thread_is_main()) {
+        work(argument);
+        return;
+    }
+    bool was_in_handler = is_in_handler;
     is_in_handler = true;
     run_signal_handlers();
     na_os_thread_state before = na_os_begin_uninterrupted();
-    PyObject *result = PyObject_CallNoArgs(handler);
-    if (!result)
-        PyErr_WriteUnraisable(handler);
-    Py_XDECREF(result);
+    work(argument);
     na_os_end_uninterrupted(before);
     run_signal_handlers();
-    is_in_handler = false;
+    is_in_handler = was_in_handler;
     if (holds_exception()) {
         na_fork_note_caller();
         Py_AddPendingCall(raise_held, NULL);
     }
+}
+
+static void call_handler(PyObject *handler)
+{
+    PyObject *result = PyObject_CallNoArgs(handler);
+    if (!result)
+        PyErr_WriteUnraisable(handler);
+    Py_XDECREF(result);
+}
+
+static PyObject *call_shielded(PyObject *handler, PyObject *Py_UNUSED(nothing))
+{
+    shield(call_handler, handler);
     Py_RETURN_NONE;
 }
 
-PyObject *na_shield_fork_handler(PyObject *Py_UNUSED(module), PyObject *handler)
+static PyObject *shield_handler(PyObject *Py_UNUSED(module), PyObject *handler)
 {
     static PyMethodDef definition = {"fork_handler", call_shielded, METH_NOARGS, NULL};
     return PyCFunction_New(&definition, handler);
+}
+
+/* A list that is kept for good. One that is added after a fork has no part in that fork. */
+static PyObject *child_handlers;
+static _Atomic Py_ssize_t added, due; /* `due` is 0 once they have all run */
+static _Atomic uint32_t runner;       /* the thread that has taken them on */
+
+static void note_fork(void)
+{
+    due = added;
+    runner = 0;
+}
+
+static void start_noting_forks(void)
+{
+    child_handlers = PyList_New(0);
+    if (child_handlers && !na_os_at_fork(NULL, NULL, note_fork))
+        Py_CLEAR(child_handlers);
+}
+
+static PyObject *add_child_handler(PyObject *Py_UNUSED(module), PyObject *handler)
+{
+    static na_os_once_flag once;
+    if (PyInterpreterState_Get() != PyInterpreterState_Main())
+        Py_RETURN_NONE; /* No other lives on in a child. */
+    na_os_once(&once, start_noting_forks);
+    if (!child_handlers || PyList_Append(child_handlers, handler) < 0)
+        return PyErr_NoMemory();
+    added++;
+    Py_RETURN_NONE;
+}
+
+static void run_child_handlers(PyObject *handlers)
+{
+    uint32_t none = 0;
+    if (!atomic_compare_exchange_strong(&runner, &none, (uint32_t)na_os_thread_id()))
+        return;
+    for (Py_ssize_t at = 0; at < due; at++) {
+        PyObject *handler = PySequence_GetItem(handlers, at);
+        call_handler(handler);
+        Py_DECREF(handler);
+    }
+    due = 0;
+}
+
+static PyObject *follow_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    if (due && !runner)
+        shield(run_child_handlers, child_handlers);
+    if (due && runner != (uint32_t)na_os_thread_id()) {
+        PyThreadState *state = PyEval_SaveThread();
+        while (due)
+            na_os_sleep_ns(WAIT_STEP_NS);
+        PyEval_RestoreThread(state);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *has_followed_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    return PyBool_FromLong(!due);
+}
+
+int na_forking_add(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"add_child_handler", add_child_handler, METH_O, NULL},
+        {"follow_fork", follow_fork, METH_NOARGS, NULL},
+        {"has_followed_fork", has_followed_fork, METH_NOARGS, NULL},
+        {"shield_fork_handler", shield_handler, METH_O, NULL},
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions);
 }

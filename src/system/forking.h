@@ -2,7 +2,10 @@
  *
  * Python prints and drops what a fork's handlers raise. A child that was told to stop while ours
  * ran would therefore live on. So signals wait for our handlers, and an exception waits until
- * os.fork has returned. */
+ * os.fork has returned.
+ *
+ * Python calls a child's handlers late, after those that were registered earlier, and not at all
+ * if C code forks. So ours can also be run on demand, once for each fork. */
 #ifndef NA_FORKING_H
 #define NA_FORKING_H
 
@@ -16,7 +19,7 @@
 void na_fork_note_caller(void);
 bool na_fork_is_under_way(void);
 
-/* `shield_fork_handler`, which _system.pyi describes. */
-PyObject *na_shield_fork_handler(PyObject *module, PyObject *handler);
+/* Adds the functions about forks, which _system.pyi describes. */
+int na_forking_add(PyObject *module);
 
 #endif

@@ -200,13 +200,13 @@ static PyMethodDef functions[] = {
     {"random_bytes", random_bytes, METH_NOARGS, NULL},
     {"receive", receive_message, METH_VARARGS, NULL},
     {"send", send_message, METH_VARARGS, NULL},
-    {"shield_fork_handler", na_shield_fork_handler, METH_O, NULL},
     {"watch_calls", na_watch_calls, METH_VARARGS, NULL},
     {"write_error", write_error, METH_VARARGS, NULL},
     {0},
 };
 
 static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, na_forking_add},
     {Py_mod_exec, na_listening_add},
     {Py_mod_exec, na_os_add_functions},
 #ifdef Py_mod_multiple_interpreters

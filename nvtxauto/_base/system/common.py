@@ -108,6 +108,7 @@ listener_before_fork, listener_after_fork = (
     _system.listener_after_fork,
 )
 watch_connection = _system.watch_connection
+follow_fork, has_followed_fork = _system.follow_fork, _system.has_followed_fork
 
 
 def encode(text: str) -> bytes:

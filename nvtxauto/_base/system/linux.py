@@ -211,7 +211,14 @@ def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> i
 
 
 def at_fork(**handlers: Callable[[], object]) -> None:
-    """Like `os.register_at_fork`, but the program's signal handlers do not run inside these."""
+    """Like `os.register_at_fork`, but the program's signal handlers do not run inside these.
+
+    Until those for the child have run, it has its parent's locks, connections and captures. So
+    every way into our code that uses these begins with `follow_fork`.
+    """
+    if in_child := handlers.pop("after_in_child", None):
+        _system.add_child_handler(in_child)
+        handlers["after_in_child"] = _system.follow_fork
     _at_fork(**{when: _system.shield_fork_handler(each) for when, each in handlers.items()})
 
 
