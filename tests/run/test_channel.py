@@ -14,10 +14,16 @@ from nvtxauto._base.errors import Error
 from nvtxauto._run.server import Server
 
 
+def listen():
+    """Any `attach` on this machine may call at an address that looks like a supervisor's."""
+    address = f"test-{system.random_word()}"
+    return address, system.listen(address)
+
+
 @pytest.fixture
 def served():
     """An address, its server, which nobody runs yet, and what that has heard."""
-    address, listener = channel.listen()
+    address, listener = listen()
     heard = []
     handlers = {"say": lambda *message: heard.append(message), "echo": lambda pid, value: value}
     server = Server(listener, handlers)
@@ -72,7 +78,7 @@ def test_a_message_may_be_larger_than_any_buffer(served):
 
 
 def test_a_wait_for_an_answer_keeps_no_other_thread_from_sending():
-    address, listener = channel.listen()
+    address, listener = listen()
     own, answers = Channel(address), []
     connection, _, _ = system.accept(listener)
     asker = threading.Thread(target=lambda: answers.append(own.ask("first")))
