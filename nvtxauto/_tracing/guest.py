@@ -114,9 +114,10 @@ atexit.register(following.end_all)
 
 def invite(address: str) -> None:  # The script takes this name as the sign that all has loaded.
     """Follow the supervisor at `address` until it has no more orders."""
+    system.follow_fork()
     if system.has_followed_fork():
         return following.on_listener(lambda: _enter(address))
-    try:  # The script may have interrupted one of our own handlers of the fork.
+    try:  # The script has interrupted one of our own handlers of the fork.
         start_new_thread(following.on_listener, (lambda: _enter(address),))
     except RuntimeError:
         pass  # The visitor says that this process did not answer.

@@ -127,6 +127,7 @@ def _watch_program() -> None:
 
 
 def _learn(take: Callable[..., bool], *news: object) -> None:
+    system.follow_fork()
     if _member and take(_member.rank, *news):
         _member.follow_rank()
 
@@ -135,6 +136,7 @@ def _report_child(
     pid: int, paths: list[str], words: list[str], variables: dict[str, str], folder: str
 ) -> None:
     """The supervisor works out whether it is a Python, and whether that can join."""
+    system.follow_fork()
     if _member and _member.channel:
         first_words = [word[:_LONGEST_COMMAND] for word in words[:_FIRST_WORDS]]
         _member.channel.tell("launches", pid, paths, first_words, variables, folder)

@@ -98,32 +98,46 @@ static PyObject *shield_handler(PyObject *Py_UNUSED(module), PyObject *handler)
     return PyCFunction_New(&definition, handler);
 }
 
-/* A list that is kept for good. One that is added after a fork has no part in that fork. */
+/* A list, of the main interpreter's. One that is added after a fork has no part in that fork. */
 static PyObject *child_handlers;
 static _Atomic Py_ssize_t added, due; /* `due` is 0 once they have all run */
 static _Atomic uint32_t runner;       /* the thread that has taken them on */
+
+static bool is_main_interpreter(void)
+{
+    return PyInterpreterState_Get() == PyInterpreterState_Main();
+}
 
 static void note_fork(void)
 {
     due = added;
     runner = 0;
+    is_in_handler = false; /* the parent's main thread may have been */
 }
 
-static void start_noting_forks(void)
+/* A program that embeds Python may start it again. */
+static void forget_child_handlers(void)
 {
-    child_handlers = PyList_New(0);
-    if (child_handlers && !na_os_at_fork(NULL, NULL, note_fork))
-        Py_CLEAR(child_handlers);
+    child_handlers = NULL;
+    added = due = 0;
+}
+
+static bool prepare_child_handlers(void)
+{
+    static bool notes_forks;
+    if (child_handlers || !is_main_interpreter())
+        return true;
+    notes_forks = notes_forks || na_os_at_fork(NULL, NULL, note_fork);
+    Py_AtExit(forget_child_handlers);
+    return notes_forks && (child_handlers = PyList_New(0));
 }
 
 static PyObject *add_child_handler(PyObject *Py_UNUSED(module), PyObject *handler)
 {
-    static na_os_once_flag once;
-    if (PyInterpreterState_Get() != PyInterpreterState_Main())
+    if (!is_main_interpreter())
         Py_RETURN_NONE; /* No other lives on in a child. */
-    na_os_once(&once, start_noting_forks);
-    if (!child_handlers || PyList_Append(child_handlers, handler) < 0)
-        return PyErr_NoMemory();
+    if (PyList_Append(child_handlers, handler) < 0)
+        return NULL;
     added++;
     Py_RETURN_NONE;
 }
@@ -168,5 +182,9 @@ int na_forking_add(PyObject *module)
         {"shield_fork_handler", shield_handler, METH_O, NULL},
         {0},
     };
+    if (!prepare_child_handlers()) {
+        PyErr_NoMemory();
+        return -1;
+    }
     return PyModule_AddFunctions(module, functions);
 }

@@ -2,7 +2,7 @@
 
 import pytest
 from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, end, ends_quietly, started, until
-from run.traces import calls, ranges
+from run.traces import callers, calls, ranges
 
 from support import cli, python, write
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.linux
 
 # `early` runs in a child before our handlers, and `c_fork` makes a child that runs none.
 PRELUDE = """
-    import ctypes, os, select, sys, threading, time, warnings
+    import ctypes, os, select, signal, sys, threading, time, warnings
     warnings.simplefilter("ignore", DeprecationWarning)
     os.register_at_fork(after_in_child=lambda: early())
     c_fork = ctypes.PyDLL(None).fork
@@ -141,6 +141,57 @@ def test_a_child_of_c_code_does_not_end_its_parents_part_in_a_run(tmp_path):
             ask(program)
             end(attach)
     assert calls(tmp_path / "t")["in_parent"] == 1
+
+
+def test_a_child_of_c_code_takes_a_rank_for_itself(tmp_path):
+    source = f"""{PRELUDE}
+    if c_fork() == 0:
+        os.environ["RANK"] = "3"
+        in_child()
+        sys.exit()
+    wait()
+    in_parent()
+    """
+    cli("-o", "t.sqlite", write(tmp_path / "main.py", source), cwd=tmp_path)
+    (child,), (parent,) = (callers(tmp_path / "t.sqlite", f"in_{w}") for w in ("child", "parent"))
+    assert (child["role"], child["rank"]) == ("fork", "3") and "rank" not in parent
+
+
+def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
+    source = """
+    from nvtxauto._base import system
+    def early(): pass
+    def fork_on_thread():
+        try:
+            if os.fork() == 0:
+                for _ in range(1000): time.sleep(0.01)
+                os._exit(1)
+        except KeyboardInterrupt:
+            os._exit(0)
+        print(os.wait()[1], flush=True)
+    def before():
+        if threading.get_native_id() == os.getpid():
+            thread = threading.Thread(target=fork_on_thread)
+            thread.start()
+            thread.join()
+            os._exit(0)
+    signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    system.at_fork(before=before, after_in_child=lambda: os.kill(os.getpid(), signal.SIGUSR1))
+    os.fork()
+    """
+    assert run(tmp_path, source) == ["0"]
+
+
+def test_the_last_flush_can_be_set_up_off_the_main_thread(tmp_path):
+    """Under nsys, the thread that follows a fork does that."""
+    source = """
+    from nvtxauto._tracing.last_flush import follow_fork
+    thread = threading.Thread(target=follow_fork, args=[lambda: print("flushed", flush=True)])
+    thread.start()
+    thread.join()
+    os._exit(0)
+    """
+    assert run(tmp_path, source) == ["flushed"]
 
 
 @pytest.mark.only_if(HAS_REMOTE_EXEC)

@@ -18,6 +18,7 @@ from nvtxauto._base.system.common import (
     contents_of,
     decode,
     encode,
+    is_from_signal_handler,
     is_taken,
     kind_of,
     link_target,
@@ -206,7 +207,13 @@ def reap(detached: int, is_daemon: bool) -> None:
 
 
 def handle_spare_signal(handler: Callable[[int, FrameType | None], object]) -> int:
-    signal.signal(signal.SIGRTMAX - 2, handler)
+    """Return its number, or 0 off the main thread, where Python takes no handler."""
+    try:
+        signal.signal(signal.SIGRTMAX - 2, handler)
+    except ValueError as error:
+        if is_from_signal_handler(error):
+            raise
+        return 0
     return signal.SIGRTMAX - 2
 
 
