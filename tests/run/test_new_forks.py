@@ -162,6 +162,7 @@ def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
     from nvtxauto._base import system
     def early(): pass
     def fork_on_thread():
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])  # It has inherited the handler's.
         try:
             if os.fork() == 0:
                 for _ in range(1000): time.sleep(0.01)
