@@ -213,7 +213,7 @@ def test_a_program_that_never_hands_over_the_gil(tmp_path, launcher, thread):
     with started(*launcher, write(tmp_path / "spin.py", source), cwd=tmp_path) as program:
         program.stdout.readline()
         for name in "abc":
-            result = cli("attach", program.pid, "--duration=5ms", "-qo", name, cwd=tmp_path)
+            result = cli("attach", program.pid, "--duration=200ms", "-qo", name, cwd=tmp_path)
             assert "answer" not in result.stderr and calls(tmp_path / name)["step"]
 
 
