@@ -2,9 +2,14 @@
  *
  * From 3.12 on, os.fork warns if the system counts a second thread. So the listener ends before
  * the main thread forks. Some releases count only after the handlers of a fork have run, so it
- * comes back through a pending call, once os.fork has returned. */
+ * comes back through a pending call, once os.fork has returned.
+ *
+ * No fork may come while another thread is inside one of our pending calls. The child would take
+ * that thread to be at it still: it would run no pending call again, and from 3.13 on it would
+ * write into the thread's freed state. So each of the two keeps out of the other's way. */
 #include "system/listening.h"
 
+#include "support/os/clock.h"
 #include "support/os/listener.h"
 #include "support/os/threads.h"
 #include "system/forking.h"
@@ -13,7 +18,8 @@
 #include <stdatomic.h>
 
 enum {
-    PATIENCE_NS = 100000000, /* for a listener that is in the middle of an answer */
+    PATIENCE_NS = 100000000,          /* for a listener that is in the middle of an answer */
+    PENDING_PATIENCE_NS = 2000000000, /* a finalizer may fork while it holds what that call needs */
     TURN_STEP_NS = 100000,
     TURN_STEPS = 15,
 };
@@ -28,6 +34,8 @@ PyAPI_FUNC(int) _PyEval_AddPendingCall(PyInterpreterState *, int (*)(void *), vo
 
 static _Atomic(PyObject *) on_ring, on_return; /* they are set once, and kept for good */
 static bool has_stepped_aside;                 /* only the main thread uses it */
+static _Atomic int forks;                      /* that are under way */
+static _Atomic uint32_t pending_thread;        /* inside a pending call that lets go of the GIL */
 
 static void answer(void)
 {
@@ -45,12 +53,14 @@ static _Atomic uint32_t turn_is_due_in; /* the process that has one queued */
 
 static int give_turn(void *Py_UNUSED(nothing))
 {
-    if (na_listener_is_answering()) {
+    pending_thread = na_os_thread_id();
+    if (!forks && na_listener_is_answering()) {
         PyThreadState *state = PyEval_SaveThread();
         for (int step = 0; step < TURN_STEPS && na_listener_is_answering(); step++)
             na_os_sleep_ns(TURN_STEP_NS);
         PyEval_RestoreThread(state);
     }
+    pending_thread = 0;
     turn_is_due_in = 0;
     return 0;
 }
@@ -104,23 +114,40 @@ static PyObject *watch_connection(PyObject *Py_UNUSED(module), PyObject *argumen
     Py_RETURN_NONE;
 }
 
+static void wait_for_pending_call(void)
+{
+    if (!pending_thread || pending_thread == na_os_thread_id())
+        return;
+    PyThreadState *state = PyEval_SaveThread();
+    uint64_t end = na_clock_monotonic_ns() + PENDING_PATIENCE_NS;
+    while (pending_thread && na_clock_monotonic_ns() < end)
+        na_os_sleep_ns(TURN_STEP_NS);
+    PyEval_RestoreThread(state);
+}
+
 static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     if (on_ring && na_os_thread_is_main())
         has_stepped_aside = stop();
+    forks++;
+    wait_for_pending_call();
     Py_RETURN_NONE;
 }
 
 /* An exception here is that of a signal handler, and so the program's. */
 static int come_back(void *Py_UNUSED(nothing))
 {
+    pending_thread = na_os_thread_id();
 #if PY_VERSION_HEX >= 0x030C0000
-    if (na_fork_is_under_way() && Py_AddPendingCall(come_back, NULL) == 0)
+    if ((forks || na_fork_is_under_way()) && Py_AddPendingCall(come_back, NULL) == 0) {
+        pending_thread = 0;
         return 0;
+    }
 #endif
     na_pending_call_begin();
     PyObject *result = PyObject_CallNoArgs(on_return);
     na_pending_call_end();
+    pending_thread = 0;
     Py_XDECREF(result);
     if (!result && PyErr_ExceptionMatches(PyExc_RecursionError))
         PyErr_Clear();
@@ -129,12 +156,25 @@ static int come_back(void *Py_UNUSED(nothing))
 
 static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
+    if (forks > 0) /* The handlers may have been registered in the middle of this one. */
+        forks--;
     if (!na_os_thread_is_main() || !has_stepped_aside)
         Py_RETURN_NONE;
     na_fork_note_caller();
     if (Py_AddPendingCall(come_back, NULL) < 0 && come_back(NULL) < 0)
         return NULL;
     Py_RETURN_NONE;
+}
+
+static void after_fork_in_child(void)
+{
+    forks = 0;
+    pending_thread = 0;
+}
+
+static void watch_forks(void)
+{
+    na_os_at_fork(NULL, NULL, after_fork_in_child);
 }
 
 static PyObject *ring(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -156,5 +196,7 @@ int na_listening_add(PyObject *module)
         {"watch_connection", watch_connection, METH_VARARGS, NULL},
         {0},
     };
+    static na_os_once_flag once;
+    na_os_once(&once, watch_forks);
     return PyModule_AddFunctions(module, functions);
 }

@@ -183,6 +183,35 @@ def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
     assert run(tmp_path, source) == ["0"]
 
 
+def test_pending_calls_work_in_a_child_that_was_forked_during_the_listeners_turn(tmp_path):
+    """The main thread lets go of the GIL only for that turn, so the other one forks just then."""
+    source = """
+    from nvtxauto._tracing import following
+    def early(): pass
+    ran, is_spinning, is_done = [], False, False
+    callback = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: ran.append(1) or 0)
+    def fork():
+        global is_done
+        while not is_spinning: time.sleep(0.001)
+        sys.setswitchinterval(0.005)
+        if os.fork() == 0:
+            ctypes.pythonapi.Py_AddPendingCall(callback, None)
+            for _ in range(1000): ran or time.sleep(0.01)
+            os._exit(not ran)
+        is_done = True
+        print(os.wait()[1])
+    answering, answered = threading.Event(), threading.Event()
+    following.on_listener(lambda: answering.set() or answered.wait())
+    answering.wait()
+    sys.setswitchinterval(100)
+    threading.Thread(target=fork).start()
+    is_spinning = True
+    while not is_done: pass
+    answered.set()
+    """
+    assert run(tmp_path, source) == ["0"]
+
+
 def test_the_last_flush_can_be_set_up_off_the_main_thread(tmp_path):
     """Under nsys, the thread that follows a fork does that."""
     source = """
