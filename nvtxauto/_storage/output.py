@@ -167,7 +167,7 @@ def _claim_file(output: str, force: bool, beside: tuple[str, ...]) -> None:
 
 
 def _discard(spool: str, force: bool) -> None:
-    paths = [f"{spool}/{name}" for name in system.names_in(spool)]
+    paths = [f"{spool}/{name}" for name in system.names_in(spool) if name != spools.QUOTA]
     if paths and not any(path.endswith((spools.LOG, spools.OTHER_HOST)) for path in paths):
         raise TraceError(f"{spool} is in the way, and is not a spool: move it, or {_ELSEWHERE}")
     # The recorder holds a lock on its files for as long as its process lives.

@@ -27,6 +27,7 @@ __builtins__ = system.UNPATCHED
 
 LOG, _BUFFERS, _PARTIAL = ".events", ".windows", ".partial"
 OTHER_HOST = ".untraced"  # ends the name of an empty file that a process on another host leaves
+QUOTA = "quota"  # see src/recorder/quota.c
 TORCH_RECORD, TORCH_JSON = ".torch", ".torch.json"  # what --torch leaves
 TORCH_RANGE = "cost of --torch"  # in which it starts or stops its profiler in mid-run
 # By the numbers of na_stop_reason: the reason as facts give it, and for the user.
@@ -42,6 +43,7 @@ _STOPS = {
     ),
     3: ("memory", "because memory ran out"),
 }
+_REMOVALS = 5  # attempts, at a spool that is still being written to
 _converter: Any = None
 
 
@@ -305,6 +307,14 @@ def _remove_abandoned(folder: str, prefix: str) -> None:
 
 
 def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> None:
+    """Until the folder is gone, a process that has yet to hear of the end can add files to it."""
+    for _ in range(_REMOVALS if final else 1):
+        _remove_files(spools, conversion, final)
+        if not (spools := [s for s in spools if not system.succeeds(system.remove_folder, s)]):
+            return
+
+
+def _remove_files(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> None:
     known = {path: s.spent for s in conversion.segments for path in (s.log, s.buffers)}
     paths = [path for path, is_spent in known.items() if is_spent]
     for spool in spools:
@@ -314,12 +324,10 @@ def _remove(spools: Sequence[StrPath], conversion: Conversion, final: bool) -> N
             is_late = final and name.endswith((LOG, _BUFFERS)) and path not in known
             is_running = name.startswith(tuple(f"{pid}-" for pid in conversion.running))
             is_merged = TORCH_RECORD in name and not (is_running or path in conversion.left_out)
-            if is_late or is_merged or (name == "quota" and not conversion.running):
+            if is_late or is_merged or (name == QUOTA and not conversion.running):
                 paths.append(path)
     for path in paths:
         system.succeeds(system.remove_in_use, path)
-    for spool in spools:
-        system.succeeds(system.remove_folder, spool)
 
 
 def discard_segments(spool: str, pid: int) -> None:

@@ -3,7 +3,9 @@
 import pytest
 from recorded import Recorded, convert
 
+from nvtxauto._base import system
 from nvtxauto._base.errors import TraceError
+from nvtxauto._storage import output
 from nvtxauto._storage import spool as _spool
 from support import WINDOWS, python
 
@@ -62,6 +64,28 @@ def test_a_kill_during_conversion_loses_nothing(scenario, spool):
     assert len(list(spool.parent.glob(".*.partial"))) == 1
     assert convert(spool)[0].query(COUNT) == [(20_000,)]
     assert [path.name for path in spool.parent.iterdir()] == ["run.sqlite"]
+
+
+@pytest.mark.parametrize("name", ["quota", "1-2.events"])
+def test_a_final_conversion_removes_a_file_that_comes_late(scenario, spool, monkeypatch, name):
+    """A child that was forked as an attachment ended goes on recording for a moment."""
+    scenario("closes_cleanly", 10)
+
+    def after_a_late_file(folder):
+        monkeypatch.undo()
+        (spool / name).touch()
+        system.remove_folder(folder)
+
+    monkeypatch.setattr(system, "remove_folder", after_a_late_file)
+    convert(spool, final=True)
+    assert [path.name for path in spool.parent.iterdir()] == ["run.sqlite"]
+
+
+def test_a_spool_with_only_its_quota_counts_as_empty(tmp_path):
+    (spool := tmp_path / "t.sqlite.spool").mkdir()
+    (spool / "quota").touch()
+    output.claim((tmp_path / "t.sqlite").as_posix(), force=True)
+    assert not list(spool.iterdir())
 
 
 def test_ctrl_c_ends_a_conversion(scenario, spool):
