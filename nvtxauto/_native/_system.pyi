@@ -45,8 +45,8 @@ def receive(connection: int, patience_ns: int = 0, identity: int = 0, /) -> byte
 def start_listener(on_ring: Callable[[], object], on_return: Callable[[], object], /) -> int:
     """Return the listener's id, or 0. The callbacks of the first call stay.
 
-    `on_ring` runs on the listener. `on_return` runs on the main thread after a fork, for which the
-    listener has ended, and must start it again.
+    `on_ring` runs on the listener. `on_return` runs after a fork of the main thread's, for which
+    the listener has ended, and must start it again.
     """
 
 def stop_listener() -> None: ...

@@ -36,6 +36,7 @@ static _Atomic(PyObject *) on_ring, on_return; /* they are set once, and kept fo
 static bool has_stepped_aside;                 /* only the main thread uses it */
 static _Atomic int forks;                      /* that are under way */
 static _Atomic uint32_t pending_thread;        /* inside a pending call that lets go of the GIL */
+static _Atomic bool is_owed;                   /* the listener's return, after those forks */
 
 static void answer(void)
 {
@@ -134,16 +135,24 @@ static PyObject *before_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     Py_RETURN_NONE;
 }
 
+static bool takes_comeback(void)
+{
+    return !forks && atomic_exchange(&is_owed, false);
+}
+
 /* An exception here is that of a signal handler, and so the program's. */
 static int come_back(void *Py_UNUSED(nothing))
 {
-    pending_thread = na_os_thread_id();
 #if PY_VERSION_HEX >= 0x030C0000
-    if ((forks || na_fork_is_under_way()) && Py_AddPendingCall(come_back, NULL) == 0) {
+    if (na_fork_is_under_way() && Py_AddPendingCall(come_back, NULL) == 0)
+        return 0;
+#endif
+    pending_thread = na_os_thread_id();
+    is_owed = true;
+    if (!takes_comeback()) {
         pending_thread = 0;
         return 0;
     }
-#endif
     na_pending_call_begin();
     PyObject *result = PyObject_CallNoArgs(on_return);
     na_pending_call_end();
@@ -156,9 +165,12 @@ static int come_back(void *Py_UNUSED(nothing))
 
 static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    if (forks > 0) /* The handlers may have been registered in the middle of this one. */
-        forks--;
-    if (!na_os_thread_is_main() || !has_stepped_aside)
+    /* The handlers may have been registered in the middle of this fork, which was not counted. */
+    for (int count = forks; count > 0 && !atomic_compare_exchange_weak(&forks, &count, count - 1);)
+        continue;
+    if (!na_os_thread_is_main()) /* which may be blocked by now */
+        return takes_comeback() ? PyObject_CallNoArgs(on_return) : Py_NewRef(Py_None);
+    if (!has_stepped_aside && !is_owed)
         Py_RETURN_NONE;
     na_fork_note_caller();
     if (Py_AddPendingCall(come_back, NULL) < 0 && come_back(NULL) < 0)
@@ -169,6 +181,7 @@ static PyObject *after_fork(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(not
 static void after_fork_in_child(void)
 {
     forks = 0;
+    is_owed = false;
     pending_thread = 0;
 }
 

@@ -1,5 +1,7 @@
 """Our code can be entered in a forked child before Python has called our handler of the fork."""
 
+import sys
+
 import pytest
 from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, end, ends_quietly, started, until
 from run.traces import callers, calls, ranges
@@ -183,6 +185,7 @@ def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
     assert run(tmp_path, source) == ["0"]
 
 
+@pytest.mark.only_if(sys.version_info >= (3, 12))  # Earlier, no turn interrupts such a thread.
 def test_pending_calls_work_in_a_child_that_was_forked_during_the_listeners_turn(tmp_path):
     """The main thread lets go of the GIL only for that turn, so the other one forks just then."""
     source = """
@@ -210,6 +213,37 @@ def test_pending_calls_work_in_a_child_that_was_forked_during_the_listeners_turn
     answered.set()
     """
     assert run(tmp_path, source) == ["0"]
+
+
+@pytest.mark.parametrize("other_fork", ["ends", "never ends"])
+def test_the_listener_comes_back_after_forks_that_overlap(tmp_path, other_fork):
+    """The main thread is blocked when the other fork ends. One that does not holds up no exit."""
+    source = f"""
+    def early(): pass
+    def hold():
+        if threading.get_native_id() != os.getpid():
+            is_held.set()
+            go.wait()
+    def listens():
+        return len(os.listdir("/proc/self/task")) > threading.active_count()
+    def fork_and_look():
+        os.fork() or os._exit(0)
+        for _ in range(1000): listens() or time.sleep(0.01)
+        print(listens())
+    is_held, go = threading.Event(), threading.Event()
+    os.register_at_fork(before=hold)  # It runs after ours.
+    from nvtxauto._base.channel import Channel
+    from nvtxauto._tracing import following
+    following.Follower(Channel("test-of-nobody")).listen(asks=False)
+    other = threading.Thread(target=fork_and_look, daemon=True)
+    other.start()
+    is_held.wait()
+    os.fork() or os._exit(0)
+    if {other_fork == "ends"}:
+        go.set()
+        other.join()
+    """
+    assert run(tmp_path, source) == ["True"] * (other_fork == "ends")
 
 
 def test_the_last_flush_can_be_set_up_off_the_main_thread(tmp_path):
