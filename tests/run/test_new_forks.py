@@ -3,12 +3,15 @@
 import sys
 
 import pytest
+from hook.reading import FREE_THREADED
 from run.running import HAS_REMOTE_EXEC, MANUAL, ask, attached, end, ends_quietly, started, until
 from run.traces import callers, calls, ranges
 
 from support import cli, python, write
 
 pytestmark = pytest.mark.linux
+# Without the GIL, Python itself runs no pending call in a child that a second thread has forked.
+WITH_PENDING_CALLS = pytest.mark.only_if(not FREE_THREADED)
 
 # `early` runs in a child before our handlers, and `c_fork` makes a child that runs none.
 PRELUDE = """
@@ -159,6 +162,7 @@ def test_a_child_of_c_code_takes_a_rank_for_itself(tmp_path):
     assert (child["role"], child["rank"]) == ("fork", "3") and "rank" not in parent
 
 
+@WITH_PENDING_CALLS
 def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
     source = """
     from nvtxauto._base import system
@@ -186,6 +190,7 @@ def test_a_signal_handler_raises_out_of_a_fork_that_overlaps_another(tmp_path):
 
 
 @pytest.mark.only_if(sys.version_info >= (3, 12))  # Earlier, no turn interrupts such a thread.
+@WITH_PENDING_CALLS
 def test_pending_calls_work_in_a_child_that_was_forked_during_the_listeners_turn(tmp_path):
     """The main thread lets go of the GIL only for that turn, so the other one forks just then."""
     source = """
